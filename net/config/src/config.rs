@@ -1,0 +1,223 @@
+//! The checked configuration, and how it is put together from the keys.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use zabra_tuning::CoreRequest;
+
+use crate::address::client_address;
+use crate::keys::*;
+use crate::settings::Settings;
+use crate::{ConfigError, Ensemble, Member, Whitelist, unsupported};
+
+/// Every client of this server has the same address, so a limit per address would only surprise.
+const WITHOUT_FILE: &str = "
+    clientPortAddress=127.0.0.1
+    clientPort=2181
+    dataDir=./zabra-data
+    maxClientCnxns=0
+    4lw.commands.whitelist=*
+";
+
+/// Everything that a server needs to know to start.
+#[derive(Clone)]
+pub struct Config {
+    /// `[::]` stands for all interfaces, and port 0 for any free port.
+    pub client_address: SocketAddr,
+    pub listen_backlog: Option<i32>,
+    pub client_tcp_keepalive: bool,
+    /// For each client address. 0 means no limit.
+    pub max_client_connections: usize,
+    pub handshake_timeout: Duration,
+    /// The longest request, in bytes.
+    pub max_frame: usize,
+    /// As configured: not divided among the members.
+    pub outstanding_limit: usize,
+    pub four_letter_words: Whitelist,
+
+    pub tick: Duration,
+    pub min_session_timeout: Duration,
+    pub max_session_timeout: Duration,
+
+    pub data_dir: PathBuf,
+    pub data_log_dir: PathBuf,
+    pub snap_count: Option<u64>,
+    /// In bytes.
+    pub snap_size_limit: Option<u64>,
+    /// In bytes.
+    pub segment_size: Option<u64>,
+    /// At least 3.
+    pub snap_retain_count: usize,
+    /// Zero means after every snapshot, and `None` never.
+    pub purge_interval: Option<Duration>,
+
+    pub enforce_quota: bool,
+    pub extended_types: bool,
+    pub container_check_interval: Duration,
+    pub container_max_per_minute: u32,
+    pub container_max_never_used: Option<Duration>,
+
+    pub skip_acl: bool,
+    pub super_digest: Option<String>,
+    /// A client must have an identity in one of these schemes, if there are any.
+    pub enforced_schemes: Vec<String>,
+
+    pub cores: CoreRequest,
+    /// 1 when standalone.
+    pub my_id: u32,
+    /// `None` when standalone.
+    pub ensemble: Option<Ensemble>,
+
+    /// The keys in the file that Zabra does not act on.
+    pub ignored_keys: Vec<String>,
+    /// Settings that are allowed, but are unlikely to do what their author meant.
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    /// Reads a `zoo.cfg` and, for a member of an ensemble, its `myid` file.
+    pub fn load(path: &Path) -> Result<Config, ConfigError> {
+        let bytes = std::fs::read(path)
+            .map_err(|source| ConfigError::Unreadable { file: path.into(), source })?;
+        Settings::parse(path, &bytes).and_then(Config::read)
+    }
+
+    /// A standalone server on 127.0.0.1:2181, with its data in `./zabra-data`.
+    pub fn without_file() -> Config {
+        let settings = Settings::parse(Path::new("built-in"), WITHOUT_FILE.as_bytes());
+        settings.and_then(Config::read).expect("the built-in configuration is valid")
+    }
+
+    fn read(mut settings: Settings) -> Result<Config, ConfigError> {
+        let s = &mut settings;
+        unsupported::refuse(s)?;
+        let data_dir = s.get(&DATA_DIR)?;
+        let tick = millis(s.get(&TICK)?);
+        let (min_session_timeout, max_session_timeout) = session_timeouts(s, tick)?;
+        let members = Member::read_all(s)?;
+        let ensemble = Ensemble::read(s, &members, tick)?;
+        let me = ensemble.as_ref().map(|ensemble| ensemble.identify(s, &data_dir)).transpose()?;
+        Ok(Config {
+            client_address: client_address(s, me.or(members.first()))?,
+            listen_backlog: s.optional(&LISTEN_BACKLOG)?.filter(|&length| length > 0),
+            client_tcp_keepalive: s.get(&CLIENT_TCP_KEEPALIVE)?,
+            max_client_connections: s.get(&MAX_CLIENT_CONNECTIONS)?.max(0) as usize,
+            handshake_timeout: millis(s.get(&HANDSHAKE_TIMEOUT)?),
+            max_frame: s.get(&MAX_FRAME)? as usize,
+            outstanding_limit: s.get(&OUTSTANDING_LIMIT)? as usize,
+            four_letter_words: Whitelist::new(&s.get(&FOUR_LETTER_WORDS)?),
+
+            tick,
+            min_session_timeout,
+            max_session_timeout,
+
+            data_log_dir: s.optional(&DATA_LOG_DIR)?.unwrap_or_else(|| data_dir.clone()),
+            data_dir,
+            snap_count: s.optional(&SNAP_COUNT)?.map(u64::from),
+            snap_size_limit: s.optional(&SNAP_SIZE_LIMIT)?.and_then(above_zero).map(kibibytes),
+            segment_size: s.optional(&SEGMENT_SIZE)?.map(u64::from).map(kibibytes),
+            snap_retain_count: s.get(&SNAP_RETAIN_COUNT)?.max(3) as usize,
+            purge_interval: match s.optional(&PURGE_INTERVAL)? {
+                None => Some(Duration::ZERO),
+                Some(hours) => above_zero(hours.into()).map(Duration::from_hours),
+            },
+
+            enforce_quota: s.get(&ENFORCE_QUOTA)?,
+            extended_types: extended_types(s, &members)?,
+            container_check_interval: millis(s.get(&CONTAINER_CHECK_INTERVAL)?),
+            container_max_per_minute: s.get(&CONTAINER_MAX_PER_MINUTE)?,
+            container_max_never_used: above_zero(s.get(&CONTAINER_MAX_NEVER_USED)?).map(millis),
+
+            skip_acl: s.yes_or_no(&SKIP_ACL)?,
+            super_digest: s.optional(&SUPER_DIGEST)?,
+            enforced_schemes: enforced_schemes(s)?,
+
+            cores: CoreRequest {
+                pipeline: s.optional(&PIPELINE_CORE)?,
+                connections: s.optional(&CONNECTION_CORES)?.unwrap_or_default(),
+                background: s.optional(&BACKGROUND_CORE)?,
+            },
+            my_id: me.map_or(1, |me| me.id),
+            ensemble,
+
+            ignored_keys: s.unused(),
+            warnings: settings.warnings,
+        })
+    }
+}
+
+fn session_timeouts(s: &mut Settings, tick: Duration) -> Result<(Duration, Duration), ConfigError> {
+    // The handshake has 31 bits for a timeout.
+    let ticks = |count: u32| (tick * count).min(millis(i32::MAX as u32));
+    let configured_min = s.get(&MIN_SESSION_TIMEOUT)?;
+    let min = configured_min.map_or(ticks(2), millis);
+    let max = s.get(&MAX_SESSION_TIMEOUT)?.map_or(ticks(20), millis);
+    if min <= max {
+        return Ok((min, max));
+    }
+    let key = if configured_min.is_some() { MIN_SESSION_TIMEOUT } else { MAX_SESSION_TIMEOUT };
+    let (min, max) = (min.as_millis(), max.as_millis());
+    let remedy = format!(
+        "minSessionTimeout ({min} ms) must not exceed maxSessionTimeout ({max} ms); unless set, \
+         they are 2 and 20 times tickTime"
+    );
+    Err(s.invalid(key.name, remedy))
+}
+
+fn extended_types(s: &mut Settings, members: &[Member]) -> Result<bool, ConfigError> {
+    let enabled = s.get(&EXTENDED_TYPES)?;
+    // An owner whose top byte is 0xff marks a TTL node, so no session id may begin that way.
+    match members.iter().find(|member| enabled && member.id as u8 == 0xff) {
+        Some(member) => {
+            Err(s.invalid(&member.key(), "with extendedTypesEnabled, use an id from 0 to 254"))
+        }
+        None => Ok(enabled),
+    }
+}
+
+fn enforced_schemes(s: &mut Settings) -> Result<Vec<String>, ConfigError> {
+    // Widely copied from guides and images, although ZooKeeper has never read it.
+    const FOLKLORE: &str = "requireClientAuthScheme";
+    if s.text(FOLKLORE).is_some() {
+        let advice = "has no effect, as in ZooKeeper: to require authentication, set \
+                      enforce.auth.enabled and enforce.auth.schemes";
+        s.warn(FOLKLORE, advice);
+    }
+    if s.get(&ENFORCE_AUTH)? { s.get(&ENFORCED_SCHEMES) } else { Ok(Vec::new()) }
+}
+
+fn millis(count: impl Into<u64>) -> Duration {
+    Duration::from_millis(count.into())
+}
+
+fn kibibytes(count: u64) -> u64 {
+    count.saturating_mul(1024)
+}
+
+/// ZooKeeper switches a feature off with zero or any negative number.
+fn above_zero(number: i64) -> Option<u64> {
+    (number > 0).then_some(number as u64)
+}
+
+/// Written out so that the super digest stays out of logs.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        macro_rules! all_but_the_digest {
+            ($($field:ident)*) => {{
+                let Config { super_digest: _, $($field),* } = self;
+                f.debug_struct("Config")$(.field(stringify!($field), $field))*.finish_non_exhaustive()
+            }};
+        }
+        all_but_the_digest! {
+            client_address listen_backlog client_tcp_keepalive max_client_connections
+            handshake_timeout max_frame outstanding_limit four_letter_words
+            tick min_session_timeout max_session_timeout
+            data_dir data_log_dir snap_count snap_size_limit segment_size snap_retain_count
+            purge_interval enforce_quota extended_types container_check_interval
+            container_max_per_minute container_max_never_used skip_acl enforced_schemes
+            cores my_id ensemble ignored_keys warnings
+        }
+    }
+}
