@@ -1,0 +1,203 @@
+//! A plain blocking client, for all that happens around the load itself.
+
+use std::io::{self, BufReader, Read as _, Write as _};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use zabra_proto::jute::{List, Put, Reader};
+use zabra_proto::{
+    ConnectRequest, ConnectResponse, CreateMode, ErrorCode, Multi, MultiHeader, Op, Read,
+    ReplyHeader, Request, SessionId, Write, Zxid, frame,
+};
+
+pub const SESSION_TIMEOUT: Duration = Duration::from_secs(40);
+/// A listing of millions of children is one frame.
+pub const MAX_FRAME: usize = 1 << 30;
+/// Requests in flight in [`Client::apply`].
+const WINDOW: i32 = 64;
+
+/// A failure of the connection is an [`io::Error`]; any other error is the server's doing.
+pub struct Client {
+    host: SocketAddr,
+    stream: BufReader<TcpStream>,
+    session: ConnectResponse,
+    last_zxid: Zxid,
+    sent: i32,
+    answered: i32,
+    frame: Vec<u8>,
+}
+
+impl Client {
+    pub fn connect(host: SocketAddr) -> Result<Client> {
+        Client::open(host, ConnectResponse::default(), Zxid::ZERO)
+            .with_context(|| format!("cannot open a session at {host}"))
+    }
+
+    /// Continues the session on a new connection.
+    pub fn resume(&mut self) -> Result<()> {
+        *self = Client::open(self.host, self.session, self.last_zxid)?;
+        Ok(())
+    }
+
+    fn open(host: SocketAddr, session: ConnectResponse, last_zxid: Zxid) -> Result<Client> {
+        let stream = BufReader::new(dial(host)?);
+        let mut client =
+            Client { host, stream, session, last_zxid, sent: 0, answered: 0, frame: Vec::new() };
+        let request = ConnectRequest {
+            last_zxid_seen: last_zxid,
+            timeout_ms: SESSION_TIMEOUT.as_millis() as i32,
+            session: session.session,
+            password: &session.password,
+            read_only: Some(false),
+        };
+        frame::write(&mut client.frame, |out| _ = out.put(request));
+        client.stream.get_ref().write_all(&client.frame)?;
+        client.read_frame()?;
+        client.session = Reader::new(&client.frame).get()?;
+        ensure!(client.session.session != SessionId::NONE, "the session has expired");
+        Ok(client)
+    }
+
+    pub fn last_zxid(&self) -> Zxid {
+        self.last_zxid
+    }
+
+    /// The connection, for a caller that leaves no reply unread.
+    pub fn socket(&self) -> io::Result<TcpStream> {
+        self.stream.get_ref().try_clone()
+    }
+
+    /// Returns the body of the reply, if that reports no error.
+    pub fn call(&mut self, request: Request) -> Result<Reader<'_>> {
+        self.send(request)?;
+        self.receive()
+    }
+
+    pub fn write(&mut self, op: Op) -> Result<Reader<'_>> {
+        self.call(Request::Write(Write::One(op)))
+    }
+
+    pub fn create(&mut self, path: &str) -> Result<()> {
+        let created = self.write(Op::create(path.as_bytes(), b"", CreateMode::Persistent));
+        created.map(drop).with_context(|| format!("cannot create {path}"))
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.call(Request::Sync { path: Some(b"/") }).map(drop)
+    }
+
+    pub fn close(mut self) -> Result<()> {
+        self.call(Request::Write(Write::CloseSession)).map(drop)
+    }
+
+    /// Applies `op` of each item, in order, as pipelined multis of `batch` operations.
+    pub fn apply<T>(&mut self, items: &[T], batch: usize, op: impl Fn(&T) -> Op<'_>) -> Result<()> {
+        let mut encoded = Vec::new();
+        for items in items.chunks(batch) {
+            self.send(Request::Write(Write::Multi(Multi::build(
+                &mut encoded,
+                items.iter().map(&op),
+            ))))?;
+            self.receive_multis_until(WINDOW)?;
+        }
+        self.receive_multis_until(0)
+    }
+
+    pub fn delete_all(&mut self, paths: &[String]) -> Result<()> {
+        self.apply(paths, 100, |path| Op::Delete { path: path.as_bytes(), version: -1 })
+    }
+
+    /// The full paths of the children of `parent`.
+    pub fn children(&mut self, parent: &str) -> Result<Vec<String>> {
+        let list = Read::GetChildren { path: parent.as_bytes(), watch: false, with_stat: false };
+        let names: List<&[u8]> = self.call(Request::Read(list))?.get()?;
+        Ok(names.iter().map(|name| format!("{parent}/{}", String::from_utf8_lossy(name))).collect())
+    }
+
+    /// Deletes `parent` and its children, which have none of their own. Returns their number.
+    pub fn delete_family(&mut self, parent: &str) -> Result<usize> {
+        let children = self.children(parent)?;
+        self.delete_all(&children)?;
+        self.delete_all(&[parent.into()])?;
+        Ok(children.len())
+    }
+
+    fn receive_multis_until(&mut self, outstanding: i32) -> Result<()> {
+        while self.sent - self.answered > outstanding {
+            // When a multi fails, each of its results is an error, and one of them says why.
+            let mut results = self.receive()?;
+            while let MultiHeader { kind: MultiHeader::ERROR, done: false, .. } = results.get()? {
+                Refused::unless_zero(results.get()?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, request: Request) -> io::Result<()> {
+        self.sent += 1;
+        self.frame.clear();
+        request.encode(self.sent, &mut self.frame);
+        self.stream.get_ref().write_all(&self.frame)
+    }
+
+    fn receive(&mut self) -> Result<Reader<'_>> {
+        self.read_frame()?;
+        let mut reply = Reader::new(&self.frame);
+        let header: ReplyHeader = reply.get()?;
+        self.answered += 1;
+        ensure!(header.xid == self.answered, "reply {} came before {}", header.xid, self.answered);
+        Refused::unless_zero(header.err)?;
+        self.last_zxid = header.zxid;
+        Ok(reply)
+    }
+
+    fn read_frame(&mut self) -> Result<()> {
+        let mut prefix = [0; 4];
+        self.stream.read_exact(&mut prefix)?;
+        let size = frame::size(&prefix, MAX_FRAME)?.expect("the prefix is whole");
+        self.frame.resize(size - prefix.len(), 0);
+        Ok(self.stream.read_exact(&mut self.frame)?)
+    }
+}
+
+/// The error code in a reply.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("the server answered with error {0}{name}", name = self.name())]
+pub struct Refused(pub i32);
+
+impl Refused {
+    #[inline]
+    pub fn unless_zero(code: i32) -> Result<(), Refused> {
+        if code == 0 { Ok(()) } else { Err(Refused(code)) }
+    }
+
+    fn name(&self) -> String {
+        ErrorCode::from_code(self.0).map(|code| format!(" ({code:?})")).unwrap_or_default()
+    }
+}
+
+/// `None` if the connection failed, which may pass; other errors stay errors.
+pub fn unless_disconnected<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is::<io::Error>() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The mode that `srvr` reports, if the server is serving.
+pub fn mode(host: SocketAddr) -> Option<String> {
+    let (mut stream, mut answer) = (dial(host).ok()?, String::new());
+    stream.set_read_timeout(Some(Duration::from_secs(1))).ok()?;
+    stream.write_all(b"srvr").ok()?;
+    stream.read_to_string(&mut answer).ok()?;
+    answer.lines().find_map(|line| line.strip_prefix("Mode: ")).map(String::from)
+}
+
+fn dial(host: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect_timeout(&host, Duration::from_secs(10))?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(SESSION_TIMEOUT))?;
+    stream.set_write_timeout(Some(SESSION_TIMEOUT))?;
+    Ok(stream)
+}

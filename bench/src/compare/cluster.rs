@@ -1,0 +1,188 @@
+//! The running members of one product, on loopback.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::Signal;
+use rustix::thread::CpuSet;
+use tempfile::TempDir;
+
+use super::Product;
+use super::lab::Lab;
+use super::process::Process;
+use super::proxy::Proxy;
+use super::settings::{self, Tuning};
+use crate::load::Observer;
+use crate::workload::Group;
+use crate::{client, interrupt};
+
+pub struct Member {
+    pub host: SocketAddr,
+    pub process: Process,
+    home: PathBuf,
+}
+
+impl Member {
+    pub fn data(&self) -> PathBuf {
+        self.home.join("data")
+    }
+}
+
+/// Dropping it kills the members, and then removes their data.
+pub struct Cluster<'a> {
+    pub product: Product,
+    /// Applies to members that start from now on.
+    pub tuning: Tuning,
+    /// After [`Cluster::await_service`], the leader is the last.
+    pub members: Vec<Member>,
+    lab: &'a Lab<'a>,
+    cpus: CpuSet,
+    _proxies: Vec<Proxy>,
+    directory: TempDir,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn start(lab: &'a Lab, product: Product, group: Group) -> Result<Cluster<'a>> {
+        let cpus = lab.divide_cpus(group)?;
+        let tuning = if group == Group::Footprint { Tuning::Memory } else { Tuning::Speed };
+        let directory = TempDir::with_prefix_in(product.name(), &lab.directory)?;
+        let (peers, _proxies) = link(group.members(), lab.options.link_delay)?;
+        let mut members = Vec::new();
+        for id in 1..=group.members() {
+            let (host, home) = (free_address()?, directory.path().join(id.to_string()));
+            let mut keys = settings::shared_keys(lab, product, group);
+            keys.insert("clientPort".into(), host.port().to_string());
+            keys.insert("dataDir".into(), home.join("data").display().to_string());
+            fs::create_dir_all(home.join("data"))?;
+            for (peer, ports) in (1..).zip(&peers) {
+                let [quorum, election] = if peer == id { ports.own } else { ports.dialled };
+                keys.insert(format!("server.{peer}"), format!("{quorum}:{}", election.port()));
+            }
+            if !peers.is_empty() {
+                fs::write(home.join("data/myid"), format!("{id}\n"))?;
+            }
+            let config: String =
+                keys.iter().map(|(key, value)| format!("{key}={value}\n")).collect();
+            fs::write(home.join("zoo.cfg"), config)?;
+            let command = settings::command(lab, product, tuning, &home);
+            let process = Process::spawn(command, cpus, &home.join("output"))?;
+            members.push(Member { host, process, home });
+        }
+        Ok(Cluster { product, tuning, members, lab, cpus, _proxies, directory })
+    }
+
+    pub fn hosts(&self) -> Vec<SocketAddr> {
+        self.members.iter().map(|member| member.host).collect()
+    }
+
+    /// Waits until every member serves, and exactly one leads.
+    pub fn await_service(&mut self) -> Result<()> {
+        let leader = interrupt::wait_for("every member to serve", || {
+            self.check_alive()?;
+            let modes: Option<Vec<_>> = self.hosts().into_iter().map(client::mode).collect();
+            let modes = modes.unwrap_or_default();
+            let mut leaders = (0..modes.len()).filter(|&index| modes[index] != "follower");
+            Ok(leaders.next().filter(|_| leaders.next().is_none()))
+        })?;
+        self.members[leader..].rotate_left(1);
+        Ok(())
+    }
+
+    pub fn check_alive(&mut self) -> Result<()> {
+        for member in &mut self.members {
+            if let Some(status) = member.process.exit_status()? {
+                bail!("the server at {} ended with {status}", member.host);
+            }
+        }
+        Ok(())
+    }
+
+    /// Kills a member and starts it again, without waiting for it to serve.
+    pub fn restart(&mut self, index: usize) -> Result<()> {
+        let Member { process, home, .. } = &mut self.members[index];
+        process.kill();
+        let command = settings::command(self.lab, self.product, self.tuning, home);
+        *process = Process::spawn(command, self.cpus, &home.join("output"))?;
+        Ok(())
+    }
+
+    /// Stops every member and writes out their files, so that they take neither CPU nor disk from
+    /// the other product. Background work that they owe falls into their own next turn.
+    pub fn pause(&mut self) -> Result<()> {
+        self.signal_all(Signal::STOP)?;
+        Ok(rustix::fs::syncfs(File::open(&self.directory)?)?)
+    }
+
+    pub fn resume(&mut self) -> Result<()> {
+        self.signal_all(Signal::CONT)?;
+        if self.members.len() > 1 {
+            // Members that took the pause for a failure need a moment to say so.
+            interrupt::sleep(Duration::from_millis(300))?;
+        }
+        Ok(())
+    }
+
+    fn signal_all(&mut self, signal: Signal) -> Result<()> {
+        self.check_alive()?;
+        self.members.iter_mut().try_for_each(|member| member.process.signal(signal))
+    }
+
+    /// The last lines that each member printed.
+    pub fn log_tails(&self) -> String {
+        let mut tails = String::new();
+        for member in &self.members {
+            let log = fs::read_to_string(member.home.join("output")).unwrap_or_default();
+            let lines = log.lines().skip(log.lines().count().saturating_sub(15));
+            tails.extend(lines.map(|line| format!("  {}: {line}\n", member.host)));
+        }
+        tails
+    }
+}
+
+impl Observer for Cluster<'_> {
+    fn server_cpu(&self) -> Option<Duration> {
+        self.members.iter().map(|member| member.process.cpu_time()).sum()
+    }
+}
+
+/// A member's quorum and election addresses, as it binds them and as its peers dial them.
+struct PeerPorts {
+    own: [SocketAddr; 2],
+    dialled: [SocketAddr; 2],
+}
+
+/// A lone server has no peer ports.
+fn link(members: usize, delay: Option<Duration>) -> Result<(Vec<PeerPorts>, Vec<Proxy>)> {
+    let (mut peers, mut proxies) = (Vec::new(), Vec::new());
+    while members > 1 && peers.len() < members {
+        let own = [free_address()?, free_address()?];
+        let mut dialled = own;
+        if let Some(delay) = delay {
+            for address in &mut dialled {
+                let proxy = Proxy::start(*address, delay)?;
+                *address = proxy.address;
+                proxies.push(proxy);
+            }
+        }
+        peers.push(PeerPorts { own, dialled });
+    }
+    Ok((peers, proxies))
+}
+
+/// Ports come from below the kernel's range for outgoing connections, so that none of those takes
+/// a member's port while it restarts.
+fn free_address() -> Result<SocketAddr> {
+    const FIRST: u32 = 12_000;
+    const COUNT: u32 = 20_000;
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..COUNT).into());
+    let candidate = |_| {
+        let port = FIRST + NEXT.fetch_add(1, Ordering::Relaxed) % COUNT;
+        TcpListener::bind((Ipv4Addr::LOCALHOST, port as u16)).ok()?.local_addr().ok()
+    };
+    (0..1000).find_map(candidate).context("found no free port on loopback")
+}

@@ -1,0 +1,96 @@
+//! What a comparison needs of this machine: programs, CPUs and a place on disk.
+
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tempfile::TempDir;
+
+use super::{Options, Product, jars, process};
+use crate::workload::Group;
+
+const TMPFS: rustix::fs::FsWord = 0x0102_1994;
+
+pub struct Lab<'a> {
+    pub options: &'a Options,
+    /// Holds all data, and is removed at the end.
+    pub directory: TempDir,
+    pub zabra: PathBuf,
+    pub classpath: String,
+    /// The library that delays stock's flushes.
+    pub flush_shim: Option<PathBuf>,
+    cpus: CpuSet,
+}
+
+impl<'a> Lab<'a> {
+    pub fn new(options: &'a Options) -> Result<Lab<'a>> {
+        let zabra = match &options.zabra {
+            Some(path) => path::absolute(path)?,
+            None => env::current_exe()?.with_file_name("zabra"),
+        };
+        ensure!(
+            zabra.is_file() || options.only == Some(Product::Stock),
+            "there is no {}: run `cargo build --release`, or give --zabra PATH",
+            zabra.display()
+        );
+        let parent = options.dir.as_ref().map_or_else(cache, |dir| Ok(path::absolute(dir)?))?;
+        let directory = TempDir::with_prefix_in("zabra-bench-", &parent)
+            .with_context(|| format!("cannot write in {}", parent.display()))?;
+        if rustix::fs::statfs(&parent)?.f_type == TMPFS {
+            eprintln!("{} is in memory, where flushes cost nothing; see --dir", parent.display());
+        }
+        let (mut classpath, mut flush_shim) = (String::new(), None);
+        if options.products().contains(&Product::Stock) {
+            process::run(Command::new("java").arg("-version")).context(
+                "stock ZooKeeper needs Java: install a JDK (on Debian, default-jdk-headless), \
+                 or give --only zabra",
+            )?;
+            classpath = match &options.stock {
+                Some(installation) => jars::classpath(installation)?,
+                None => jars::classpath(&jars::fetch(&cache()?)?)?,
+            };
+            let shim = |delay| compile_flush_shim(directory.path(), delay);
+            flush_shim = options.flush_delay.map(shim).transpose()?;
+        }
+        let cpus = sched_getaffinity(None)?;
+        if cpus.count() < 2 {
+            eprintln!("with a single CPU, the generator takes its time from the server");
+        }
+        Ok(Lab { options, directory, zabra, classpath, flush_shim, cpus })
+    }
+
+    /// Moves the generator to its CPUs for `group`, and returns those of the servers. A lone server
+    /// and the generator get one each; an ensemble shares all of them with the generator.
+    pub fn divide_cpus(&self, group: Group) -> Result<CpuSet> {
+        let (mut servers, mut generator) = (self.cpus, self.cpus);
+        if group.members() == 1 {
+            let allowed: Vec<_> =
+                (0..CpuSet::MAX_CPU).filter(|&cpu| self.cpus.is_set(cpu)).collect();
+            (servers, generator) = (CpuSet::new(), CpuSet::new());
+            servers.set(allowed[0]);
+            generator.set(allowed[1 % allowed.len()]);
+        }
+        sched_setaffinity(None, &generator)?;
+        Ok(servers)
+    }
+}
+
+fn cache() -> Result<PathBuf> {
+    let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = base.or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = base.context("set HOME or XDG_CACHE_HOME")?.join("zabra-bench");
+    fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    Ok(cache)
+}
+
+fn compile_flush_shim(directory: &Path, delay: Duration) -> Result<PathBuf> {
+    let (source, library) = (directory.join("flush_delay.c"), directory.join("flush_delay.so"));
+    fs::write(&source, include_str!("flush_delay.c"))?;
+    let mut cc = Command::new("cc");
+    cc.args(["-O2", "-shared", "-fPIC", &format!("-DDELAY_US={}", delay.as_micros()), "-o"]);
+    process::run(cc.arg(&library).arg(source)).context("--flush-delay needs a C compiler")?;
+    Ok(library)
+}
