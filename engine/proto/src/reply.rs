@@ -12,6 +12,10 @@ pub struct ReplyHeader {
 }
 record!(ReplyHeader { xid, zxid, err });
 
+impl ReplyHeader {
+    pub const SIZE: usize = 16;
+}
+
 /// A node's metadata, as clients see it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stat {

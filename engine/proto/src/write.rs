@@ -119,6 +119,16 @@ impl<'a> Op<'a> {
         }
     }
 
+    pub fn path(&self) -> &'a [u8] {
+        match *self {
+            Op::Create(Create { path, .. })
+            | Op::Delete { path, .. }
+            | Op::SetData { path, .. }
+            | Op::SetAcl { path, .. }
+            | Op::Check { path, .. } => path,
+        }
+    }
+
     #[inline(always)]
     fn read_body(opcode: OpCode, r: &mut Reader<'a>) -> Result<Self, Malformed> {
         // Where ZooKeeper validates the path first, a null one is a bad argument like an empty one.

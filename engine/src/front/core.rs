@@ -1,0 +1,173 @@
+//! What the connections of one core share.
+
+use std::collections::VecDeque;
+
+use ahash::AHashMap;
+use zabra_proto::jute::Put;
+use zabra_proto::{Password, SessionId};
+
+use super::connection::{Connection, ConnectionId, Pending, Phase};
+use super::stats::Stats;
+use super::watches::Watches;
+use super::{Barrier, Settings, Upstream};
+use crate::Time;
+use crate::submission::{Command, Submission};
+use crate::tree::Reader;
+use crate::txn::Lane;
+
+/// `globalOutstandingLimit` counts requests, and a thousand of them can be a gigabyte.
+const MAX_OUTSTANDING_BYTES: usize = 32 << 20;
+
+pub(super) struct Core {
+    pub lane: Lane,
+    pub settings: Settings,
+    pub reader: Reader,
+    pub passwords: Box<dyn FnMut() -> Password>,
+    pub now: Time,
+    /// Since when the member has had no leader.
+    pub leaderless_since: Option<Time>,
+    pub restarts: u32,
+    pub watches: Watches,
+    pub by_session: AHashMap<SessionId, ConnectionId>,
+    pub stats: Stats,
+
+    submissions: Vec<u8>,
+    submission_count: u64,
+    barrier: Option<Barrier>,
+    last_ticket: u64,
+    pub confirmed_ticket: u64,
+    /// The connection and size of each unanswered submission. Outcomes come in this order.
+    pub submitted: VecDeque<(ConnectionId, u32)>,
+    pub submitted_bytes: usize,
+    pub deferred_count: usize,
+
+    /// Connections that were held back, first come first served.
+    pub waiting: VecDeque<ConnectionId>,
+    /// Connections to go on with as soon as the cursor is at the mark.
+    pub runnable: Vec<ConnectionId>,
+    /// Connections with a sync to answer, by ticket.
+    pub syncing: VecDeque<(u64, ConnectionId)>,
+    pub ready: VecDeque<ConnectionId>,
+}
+
+impl Core {
+    pub fn new(
+        lane: Lane,
+        settings: Settings,
+        reader: Reader,
+        passwords: Box<dyn FnMut() -> Password>,
+    ) -> Core {
+        Core {
+            lane,
+            settings,
+            reader,
+            passwords,
+            now: Time::ZERO,
+            leaderless_since: Some(Time::ZERO),
+            restarts: 0,
+            watches: Watches::default(),
+            by_session: AHashMap::new(),
+            stats: Stats::default(),
+            submissions: Vec::new(),
+            submission_count: 0,
+            barrier: None,
+            last_ticket: 0,
+            confirmed_ticket: 0,
+            submitted: VecDeque::new(),
+            submitted_bytes: 0,
+            deferred_count: 0,
+            waiting: VecDeque::new(),
+            runnable: Vec::new(),
+            syncing: VecDeque::new(),
+            ready: VecDeque::new(),
+        }
+    }
+
+    #[inline]
+    pub fn is_throttling(&self) -> bool {
+        self.submitted.len() + self.deferred_count >= self.settings.outstanding_limit
+            || self.submitted_bytes >= MAX_OUTSTANDING_BYTES
+    }
+
+    #[inline]
+    pub fn submit(
+        &mut self,
+        connection: &mut Connection,
+        session: SessionId,
+        command: Command,
+        pending: Pending,
+    ) {
+        let before = self.submissions.len();
+        let size =
+            self.submissions.put(Submission { lane: self.lane, session, command }).len() - before;
+        self.submission_count += 1;
+        self.submitted_bytes += size;
+        self.submitted.push_back((connection.id, size as u32));
+        connection.pending.push_back((pending, self.now));
+    }
+
+    /// The barrier that leaves with the next upstream batch.
+    pub fn barrier(&mut self) -> &mut Barrier {
+        self.barrier.get_or_insert_with(|| {
+            self.last_ticket += 1;
+            Barrier { ticket: self.last_ticket, sessions: Vec::new() }
+        })
+    }
+
+    pub fn take_upstream(&mut self) -> Option<Upstream> {
+        (self.submission_count > 0 || self.barrier.is_some()).then(|| {
+            let room = Vec::with_capacity(self.submissions.len().min(1 << 20));
+            Upstream {
+                lane: self.lane,
+                restarts: self.restarts,
+                submissions: std::mem::replace(&mut self.submissions, room),
+                count: std::mem::take(&mut self.submission_count),
+                barrier: self.barrier.take(),
+            }
+        })
+    }
+
+    /// Forgets everything that was on its way: the pipeline has done the same.
+    pub fn restart(&mut self, reader: Reader) {
+        self.take_upstream();
+        self.submitted.clear();
+        self.syncing.clear();
+        (self.reader, self.submitted_bytes, self.restarts) = (reader, 0, self.restarts + 1);
+    }
+
+    #[inline]
+    pub fn make_ready(&mut self, connection: &mut Connection) {
+        if !std::mem::replace(&mut connection.ready, true) {
+            self.ready.push_back(connection.id);
+        }
+    }
+
+    pub fn hold(&mut self, connection: &mut Connection) {
+        if !std::mem::replace(&mut connection.waiting, true) {
+            self.waiting.push_back(connection.id);
+        }
+    }
+
+    /// Ends a connection: it gets what is already in its outbox, and nothing more.
+    pub fn close(&mut self, connection: &mut Connection) {
+        if std::mem::replace(&mut connection.phase, Phase::Closed) == Phase::Closed {
+            return;
+        }
+        let unanswered = connection.pending.drain(..);
+        self.deferred_count -=
+            unanswered.filter(|(pending, _)| matches!(pending, Pending::Local { .. })).count();
+        (connection.input, connection.deferred) = Default::default();
+        self.watches.remove_all(connection.id);
+        if self.by_session.get(&connection.session.id) == Some(&connection.id) {
+            self.by_session.remove(&connection.session.id);
+        }
+        self.make_ready(connection);
+    }
+
+    /// Ends a connection whose client does not keep up, without waiting for it to read.
+    pub fn abandon(&mut self, connection: &mut Connection, reason: std::fmt::Arguments) {
+        tracing::warn!("closing the connection from {}: {reason}", connection.peer);
+        connection.outbox.discard();
+        self.close(connection);
+    }
+}

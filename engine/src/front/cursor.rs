@@ -1,0 +1,177 @@
+//! Moving the cursor to the commit mark, one transaction at a time.
+
+use zabra_proto::jute::{Put, Reader};
+use zabra_proto::{ConnectResponse, ErrorCode, Event, perms};
+
+use super::connection::{Connection, ConnectionId, Pending, Phase};
+use super::core::Core;
+use super::{Feed, Front};
+use crate::Time;
+use crate::access::Credentials;
+use crate::outcome::{Effect, Outcome, Outcomes};
+use crate::state::Session;
+
+impl Front {
+    /// Shows clients everything that is committed, and acts on the time.
+    ///
+    /// `feed` gives what the pipeline has sent. It is asked only after the mark is loaded, so it
+    /// holds every outcome up to the mark.
+    pub fn catch_up(&mut self, now: Time, feed: impl FnMut() -> Option<Feed>) {
+        self.core.now = now;
+        let mut mark = self.core.reader.load_mark();
+        self.held_feed.extend(std::iter::from_fn(feed));
+        let is_due = |feed: &Feed, mark| !matches!(feed, Feed::Committed(outcomes) if outcomes.last_zxid() > Some(mark));
+        while let Some(feed) = self.held_feed.pop_front_if(|feed| is_due(feed, mark)) {
+            match feed {
+                Feed::Committed(outcomes) => self.show(&outcomes),
+                Feed::Confirmed(ticket) => self.confirm(ticket),
+                Feed::Serving(true) => self.core.leaderless_since = None,
+                Feed::Serving(false) => _ = self.core.leaderless_since.get_or_insert(now),
+                Feed::Restart(reader) => {
+                    self.connections.iter().for_each(|connection| self.core.close(connection));
+                    self.core.restart(reader);
+                    self.leases = Default::default();
+                    mark = self.core.reader.load_mark();
+                }
+                Feed::Nudge => mark = self.core.reader.load_mark(),
+            }
+        }
+        self.core.reader.announce();
+        self.tend_leases();
+        self.resume_connections();
+    }
+
+    fn confirm(&mut self, ticket: u64) {
+        self.core.confirmed_ticket = ticket;
+        self.renew_leases(ticket);
+        while let Some((_, id)) = self.core.syncing.pop_front_if(|(awaited, _)| *awaited <= ticket)
+        {
+            self.core.runnable.push(id);
+        }
+    }
+
+    fn resume_connections(&mut self) {
+        // Each gets one turn at most: those that are held back again join the end of the queue.
+        for _ in 0..self.core.waiting.len() {
+            if self.core.is_throttling() || self.core.leaderless_since.is_some() {
+                break;
+            }
+            if let Some(connection) =
+                self.core.waiting.pop_front().and_then(|id| self.connections.get(id))
+            {
+                connection.waiting = false;
+                self.core.resume(connection);
+            }
+        }
+        while let Some(id) = self.core.runnable.pop() {
+            if let Some(connection) = self.connections.get(id) {
+                self.core.resume(connection);
+            }
+        }
+    }
+
+    fn show(&mut self, outcomes: &Outcomes) {
+        let (mut hearers, mut latest_author) = (Vec::new(), None);
+        for outcome in outcomes.iter() {
+            let author = (outcome.lane == Some(self.core.lane)).then(|| {
+                let (id, size) =
+                    self.core.submitted.pop_front().expect("an outcome answers a submission");
+                self.core.submitted_bytes -= size as usize;
+                id
+            });
+            if let Some(connection) = author.and_then(|id| self.connections.get(id)) {
+                self.core.answer_all_deferred(connection);
+            }
+            self.core.reader.advance(outcome.zxid);
+            // Events first: none may follow a reply that shows its change.
+            if self.core.watches.len() > 0 {
+                self.fire_watches(&outcome, &mut hearers);
+            }
+            if outcome.affects_sessions {
+                self.close_superseded(&outcome, author);
+            }
+            if let Some(connection) = author.and_then(|id| self.connections.get(id)) {
+                self.core.reply(connection, &outcome);
+                if author != latest_author {
+                    self.core.runnable.extend(author);
+                    latest_author = author;
+                }
+            }
+        }
+    }
+
+    fn fire_watches(&mut self, outcome: &Outcome, hearers: &mut Vec<ConnectionId>) {
+        for effect in outcome.effects() {
+            let Effect::Node { event, path, acl } = effect else { continue };
+            self.core.watches.trigger(event, path, hearers);
+            for &id in hearers.iter() {
+                let Some(connection) = self.connections.get(id) else { continue };
+                if self.core.settings.skip_acl
+                    || Credentials(&connection.credentials).may(perms::READ, acl)
+                {
+                    connection.outbox.event(outcome.zxid, Event { kind: event, path });
+                    self.core.limit_unsent(connection);
+                    self.core.make_ready(connection);
+                }
+            }
+        }
+    }
+
+    /// Closes the connection of a session that has ended or moved.
+    fn close_superseded(&mut self, outcome: &Outcome, author: Option<ConnectionId>) {
+        for effect in outcome.effects() {
+            let Effect::Session { session } = effect else { continue };
+            let holder =
+                self.core.by_session.get(&session).and_then(|&id| self.connections.get(id));
+            if let Some(connection) = holder.filter(|connection| Some(connection.id) != author) {
+                self.core.close(connection);
+            }
+        }
+    }
+}
+
+impl Core {
+    #[inline]
+    fn reply(&mut self, connection: &mut Connection, outcome: &Outcome) {
+        let Some((pending, arrived)) = connection.pending.pop_front() else { return };
+        self.stats.latency.record(self.now - arrived);
+        match (pending, outcome.reply) {
+            (Pending::Write { .. }, Err(ErrorCode::SessionMoved)) => self.close(connection),
+            (Pending::Write { xid }, Ok(body)) => {
+                connection.outbox.reply(xid, outcome.zxid, |out| out.extend_from_slice(body))
+            }
+            (Pending::Write { xid }, Err(error)) => {
+                connection.outbox.error(xid, outcome.zxid, error)
+            }
+            (Pending::Handshake { read_only }, reply) => {
+                self.finish_handshake(
+                    connection,
+                    reply.ok().and_then(|body| Reader::new(body).get().ok()),
+                    read_only,
+                );
+            }
+            (Pending::Local { .. }, _) => unreachable!("answered before the cursor moved"),
+        }
+        self.answer_deferred(connection);
+    }
+
+    fn finish_handshake(
+        &mut self,
+        connection: &mut Connection,
+        session: Option<Session>,
+        read_only: Option<bool>,
+    ) {
+        let mut response =
+            ConnectResponse { read_only: read_only.map(|_| false), ..Default::default() };
+        if let Some(session) = session {
+            (response.session, response.timeout_ms, response.password) =
+                (session.id, session.timeout_ms, session.password);
+            (connection.session, connection.phase) = (session, Phase::Open);
+            self.by_session.insert(session.id, connection.id);
+        }
+        connection.outbox.frame(|out| _ = out.put(response));
+        if session.is_none() {
+            self.close(connection);
+        }
+    }
+}

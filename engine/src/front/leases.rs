@@ -1,0 +1,115 @@
+//! Keeping sessions alive, and letting go of clients before their sessions can expire.
+//!
+//! A core regularly reports the sessions that it has heard from. Once a quorum-backed leader
+//! confirms a report, those sessions are certain to last a whole timeout from when it was made.
+//! A connection is answered only within that time.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use zabra_proto::SessionId;
+
+use super::Front;
+use super::connection::{Connection, ConnectionId, Phase};
+use crate::Time;
+
+/// The longest that clients are kept waiting for a leader.
+const MAX_HOLD: Duration = Duration::from_secs(3);
+/// A client without a session has other servers to try.
+const MAX_HANDSHAKE_HOLD: Duration = Duration::from_millis(500);
+
+struct Report {
+    ticket: u64,
+    made_at: Time,
+    connections: Vec<ConnectionId>,
+}
+
+#[derive(Default)]
+pub(super) struct Leases {
+    next_report: Time,
+    unconfirmed: VecDeque<Report>,
+    /// Sessions last heard on a connection that has since closed.
+    departed: Vec<SessionId>,
+}
+
+impl Leases {
+    pub fn retire(&mut self, connection: &Connection) {
+        if connection.heard && connection.session.id != SessionId::NONE {
+            self.departed.push(connection.session.id);
+        }
+    }
+}
+
+impl Front {
+    /// When [`Front::catch_up`] is due even if nothing else happens.
+    pub fn next_deadline(&self) -> Option<Time> {
+        (!self.connections.is_empty() || !self.leases.departed.is_empty())
+            .then_some(self.leases.next_report)
+    }
+
+    pub(super) fn tend_leases(&mut self) {
+        let (core, leases) = (&mut self.core, &mut self.leases);
+        let (now, interval) = (core.now, core.settings.report_interval);
+        if now < leases.next_report {
+            return;
+        }
+        leases.next_report = now + interval;
+        let leaderless_for = core.leaderless_since.map(|since| now - since);
+        let unconfirmed =
+            leases.unconfirmed.front().is_some_and(|report| now - report.made_at > interval);
+        let (mut sessions, mut connections) = (std::mem::take(&mut leases.departed), Vec::new());
+
+        for connection in self.connections.iter() {
+            let (timeout, since_vouched) =
+                (connection.session.timeout(), now - connection.vouched_at);
+            let give_up = match connection.phase {
+                Phase::Greeting => {
+                    since_vouched > core.settings.handshake_timeout
+                        || leaderless_for > Some(MAX_HANDSHAKE_HOLD)
+                }
+                Phase::Opening => {
+                    since_vouched > timeout * 2 / 3 || leaderless_for > Some(MAX_HANDSHAKE_HOLD)
+                }
+                Phase::Open | Phase::Draining => {
+                    // Time spent waiting for the server is not the client's silence.
+                    if std::mem::take(&mut connection.heard)
+                        || connection.waiting
+                        || connection.awaits_leader()
+                    {
+                        sessions.push(connection.session.id);
+                        connections.push(connection.id);
+                    }
+                    leaderless_for > Some(MAX_HOLD.min(timeout / 3))
+                        || (unconfirmed && since_vouched > timeout * 2 / 3)
+                }
+                Phase::Closed => false,
+            };
+            if give_up {
+                core.close(connection);
+            }
+        }
+        if !sessions.is_empty() {
+            let barrier = core.barrier();
+            barrier.sessions.append(&mut sessions);
+            leases.unconfirmed.push_back(Report {
+                ticket: barrier.ticket,
+                made_at: now,
+                connections,
+            });
+        }
+    }
+
+    pub(super) fn renew_leases(&mut self, ticket: u64) {
+        while let Some(report) =
+            self.leases.unconfirmed.pop_front_if(|report| report.ticket <= ticket)
+        {
+            for id in report.connections {
+                let Some(connection) = self.connections.get(id) else { continue };
+                if !connection.is_vouched_for(self.core.now) {
+                    self.core.runnable.push(id);
+                }
+                connection.vouched_at = report.made_at;
+            }
+        }
+    }
+}

@@ -1,0 +1,362 @@
+//! Taking up a connection's requests, in order.
+//!
+//! A write is submitted at once, even behind unanswered reads. A read behind a write is deferred,
+//! and runs when the cursor has passed that write and before it reaches the next. So a stream that
+//! mixes both is answered as if each had waited for the one before, though none did.
+
+use bytes::Buf;
+use zabra_proto::jute::{Put, Reader};
+use zabra_proto::{
+    ConnectRequest, ErrorCode, OpCode, Request, RequestError, SessionId, Write, Zxid, frame,
+};
+
+use super::READ_AHEAD;
+use super::connection::{Connection, Pending, Phase};
+use super::core::Core;
+use super::reads::Reading;
+use crate::access::{self, Credentials};
+use crate::submission::Command;
+use crate::tree::PREFETCH_GROUP;
+
+/// A client with more than this unread, in replies and events that could not wait, is dropped.
+pub const MAX_UNSENT: usize = 128 << 20;
+/// The xid and the opcode.
+const REQUEST_HEADER: usize = 8;
+
+impl Core {
+    #[inline]
+    pub fn receive(&mut self, connection: &mut Connection, mut bytes: &[u8]) {
+        if connection.phase >= Phase::Draining {
+            return;
+        }
+        if connection.input.is_empty() {
+            self.take_up(connection, &mut bytes);
+            if connection.phase < Phase::Draining {
+                connection.input.extend_from_slice(bytes);
+            }
+            self.make_ready(connection);
+        } else {
+            connection.input.extend_from_slice(bytes);
+            self.resume(connection);
+        }
+    }
+
+    /// Goes on with whatever was held back.
+    pub fn resume(&mut self, connection: &mut Connection) {
+        self.answer_deferred(connection);
+        let mut input = std::mem::take(&mut connection.input);
+        let mut rest = &input[..];
+        self.take_up(connection, &mut rest);
+        let starved = matches!(frame::split(&mut { rest }, usize::MAX), Ok(None));
+        if connection.input_ended && starved && connection.phase != Phase::Opening {
+            self.drain(connection);
+        }
+        // A buffer that one large frame has grown is not kept.
+        if connection.phase < Phase::Draining
+            && (!rest.is_empty() || input.capacity() <= READ_AHEAD)
+        {
+            input.advance(input.len() - rest.len());
+            connection.input = input;
+        }
+        self.make_ready(connection);
+    }
+
+    /// Takes no more requests, and closes after answering the pending ones.
+    fn drain(&mut self, connection: &mut Connection) {
+        connection.phase = connection.phase.max(Phase::Draining);
+        if connection.pending.is_empty() {
+            self.close(connection);
+        }
+    }
+
+    #[inline]
+    fn may_answer(&self, connection: &Connection) -> bool {
+        self.leaderless_since.is_none() && connection.is_vouched_for(self.now)
+    }
+
+    /// Takes whole frames off `bytes` for as long as the connection may go on.
+    #[inline]
+    fn take_up(&mut self, connection: &mut Connection, bytes: &mut &[u8]) {
+        let may_answer = self.may_answer(connection);
+        let mut prefetched = 0;
+        while connection.phase < Phase::Draining {
+            let mut rest = *bytes;
+            let body = match frame::split(&mut rest, self.settings.max_frame) {
+                Ok(Some(body)) => body,
+                Ok(None) => return,
+                Err(error) => {
+                    tracing::warn!(
+                        "closing the connection from {}: {error} (jute.maxbuffer)",
+                        connection.peer
+                    );
+                    return self.drain(connection);
+                }
+            };
+            match connection.phase {
+                Phase::Greeting if self.leaderless_since.is_some() => return self.hold(connection),
+                Phase::Greeting => self.greet(connection, body),
+                Phase::Opening => return,
+                // These end when the socket takes the output, or when a pending write is answered.
+                _ if connection.outbox.is_over_budget()
+                    || connection.deferred.len() >= READ_AHEAD =>
+                {
+                    return;
+                }
+                _ if !may_answer || (self.is_throttling() && !connection.pending.is_empty()) => {
+                    connection.heard = true;
+                    return self.hold(connection);
+                }
+                _ => {
+                    if prefetched == 0 && !rest.is_empty() && connection.pending.is_empty() {
+                        self.prefetch(bytes);
+                        prefetched = PREFETCH_GROUP;
+                    }
+                    prefetched = prefetched.saturating_sub(1);
+                    self.request(connection, body);
+                }
+            }
+            connection.requests += 1;
+            *bytes = rest;
+        }
+    }
+
+    /// Starts loading the nodes that the next few frames read.
+    fn prefetch(&self, mut frames: &[u8]) {
+        let bodies = std::iter::from_fn(|| frame::split(&mut frames, usize::MAX).ok().flatten());
+        self.reader.view().prefetch(bodies.take(PREFETCH_GROUP).filter_map(|body| {
+            let mut reader = Reader::new(body.get(4..)?);
+            matches!(reader.get(), Ok(OpCode::GetData | OpCode::Exists))
+                .then(|| reader.get().ok())?
+        }));
+    }
+
+    fn greet(&mut self, connection: &mut Connection, body: &[u8]) {
+        let Ok(request) = Reader::new(body).get::<ConnectRequest>() else {
+            return self.abandon(connection, format_args!("its first frame is not a handshake"));
+        };
+        // No verdict on the session, so that the client tries a server that is further on.
+        if request.last_zxid_seen.0 as i64 > self.reader.cursor().0 as i64 {
+            let (seen, ours) = (request.last_zxid_seen, self.reader.cursor());
+            return self.abandon(
+                connection,
+                format_args!("it has seen {seen}, and this server is at {ours}"),
+            );
+        }
+        let millis =
+            |timeout: std::time::Duration| i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
+        let (min, max) =
+            (millis(self.settings.min_session_timeout), millis(self.settings.max_session_timeout));
+        let timeout_ms = request.timeout_ms.max(min).min(max);
+        let command = match request.session {
+            SessionId::NONE => Command::Open { timeout_ms, password: (self.passwords)() },
+            _ => Command::Resume { timeout_ms, password: request.password },
+        };
+        (connection.phase, connection.session.timeout_ms, connection.vouched_at) =
+            (Phase::Opening, timeout_ms, self.now);
+        self.submit(
+            connection,
+            request.session,
+            command,
+            Pending::Handshake { read_only: request.read_only },
+        );
+    }
+
+    #[inline(always)]
+    fn request(&mut self, connection: &mut Connection, frame: &[u8]) {
+        connection.heard = true;
+        let Some((xid, opcode, body)) = split_header(frame) else {
+            return self.drain(connection);
+        };
+        let request = Request::decode(opcode, body);
+        match request {
+            Ok(Request::Auth { scheme, credentials }) => {
+                self.authenticate(connection, xid, scheme, credentials)
+            }
+            // As ZooKeeper does when it has no SASL configured: an empty token, and no identity.
+            Ok(Request::Sasl { .. }) => {
+                connection.outbox.reply(xid, Zxid::ZERO, |out| _ = out.put(None::<&[u8]>))
+            }
+            _ if !self.is_authenticated(connection) => {
+                connection.outbox.error(xid, Zxid::ZERO, ErrorCode::SessionClosedRequireAuth);
+                self.close(connection);
+            }
+            Ok(Request::Write(write)) => {
+                let closes_session = matches!(write, Write::CloseSession);
+                let credentials = std::mem::take(&mut connection.credentials);
+                let (session, generation) = (connection.session.id, connection.session.generation);
+                let command = Command::Write {
+                    generation,
+                    xid,
+                    credentials: &credentials,
+                    opcode: write.opcode(),
+                    body,
+                };
+                self.submit(connection, session, command, Pending::Write { xid });
+                connection.credentials = credentials;
+                if closes_session {
+                    self.drain(connection);
+                }
+            }
+            Ok(Request::Sync { .. }) => {
+                let ticket = self.barrier().ticket;
+                self.syncing.push_back((ticket, connection.id));
+                self.defer(connection, frame, ticket);
+            }
+            _ if connection.pending.is_empty() => {
+                self.stats.latency.record(std::time::Duration::ZERO);
+                self.answer(connection, xid, request, connection.credentials.len());
+            }
+            _ => {
+                self.defer(connection, frame, 0);
+                if request == Err(RequestError::UnknownOpcode) {
+                    self.drain(connection);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn is_authenticated(&self, connection: &Connection) -> bool {
+        let schemes = &self.settings.enforced_schemes;
+        schemes.is_empty()
+            || Credentials(&connection.credentials)
+                .iter()
+                .any(|me| schemes.iter().any(|scheme| scheme.as_bytes() == me.scheme))
+    }
+
+    /// Answered at once, ahead of anything pending.
+    fn authenticate(&mut self, connection: &mut Connection, xid: i32, scheme: &[u8], proof: &[u8]) {
+        match access::authenticate(
+            &mut connection.credentials,
+            scheme,
+            proof,
+            self.settings.super_digest.as_deref(),
+        ) {
+            Ok(()) => connection.outbox.reply(xid, Zxid::ZERO, |_| ()),
+            Err(error) => {
+                self.stats.auth_failures += 1;
+                connection.outbox.error(xid, Zxid::ZERO, error);
+                self.close(connection);
+            }
+        }
+    }
+
+    #[inline]
+    fn defer(&mut self, connection: &mut Connection, frame: &[u8], ticket: u64) {
+        connection.deferred.extend_from_slice(&(frame.len() as u32).to_be_bytes());
+        connection.deferred.extend_from_slice(frame);
+        let credentials = connection.credentials.len() as u32;
+        connection.pending.push_back((Pending::Local { ticket, credentials }, self.now));
+        self.deferred_count += 1;
+    }
+
+    /// Answers the deferred requests at the head of the queue, as far as nothing holds them back.
+    #[inline]
+    pub fn answer_deferred(&mut self, connection: &mut Connection) {
+        while let Some(&(Pending::Local { ticket, .. }, _)) = connection.pending.front() {
+            if ticket > self.confirmed_ticket || connection.outbox.is_over_budget() {
+                return;
+            }
+            if !self.may_answer(connection) {
+                return self.hold(connection);
+            }
+            self.answer_next_deferred(connection);
+        }
+        if connection.phase == Phase::Draining {
+            self.drain(connection);
+        }
+    }
+
+    /// Answers everything before the connection's next write, which the cursor is about to pass.
+    ///
+    /// That write was committed after any sync before it was sent, which is all that a sync asks.
+    #[inline]
+    pub fn answer_all_deferred(&mut self, connection: &mut Connection) {
+        while let Some((Pending::Local { .. }, _)) = connection.pending.front() {
+            self.answer_next_deferred(connection);
+            self.limit_unsent(connection);
+        }
+    }
+
+    #[inline]
+    pub fn limit_unsent(&mut self, connection: &mut Connection) {
+        if connection.outbox.private_size() > MAX_UNSENT {
+            self.abandon(
+                connection,
+                format_args!("it has left over {} MiB of replies unread", MAX_UNSENT >> 20),
+            );
+        }
+    }
+
+    #[inline]
+    fn answer_next_deferred(&mut self, connection: &mut Connection) {
+        let Some((Pending::Local { credentials, .. }, arrived)) = connection.pending.pop_front()
+        else {
+            return;
+        };
+        self.deferred_count -= 1;
+        self.stats.latency.record(self.now - arrived);
+        let mut deferred = std::mem::take(&mut connection.deferred);
+        if connection.prefetched == 0 {
+            self.prefetch(&deferred);
+            connection.prefetched = PREFETCH_GROUP;
+        }
+        connection.prefetched -= 1;
+        let frame = frame::split(&mut &deferred[..], usize::MAX)
+            .ok()
+            .flatten()
+            .expect("it was deferred whole");
+        let (xid, opcode, body) = split_header(frame).expect("it had a header");
+        self.answer(connection, xid, Request::decode(opcode, body), credentials as usize);
+        deferred.advance(4 + frame.len());
+        connection.deferred = deferred;
+    }
+
+    /// Answers a request that needs nothing of the leader, or nothing more.
+    #[inline(always)]
+    fn answer(
+        &mut self,
+        connection: &mut Connection,
+        xid: i32,
+        request: Result<Request, RequestError>,
+        credentials: usize,
+    ) {
+        let zxid = self.reader.cursor();
+        match request {
+            Ok(Request::Read(read)) => Reading {
+                view: self.reader.view(),
+                zxid,
+                connection: connection.id,
+                session: connection.session.id,
+                credentials: Credentials(&connection.credentials[..credentials]),
+                skip_acl: self.settings.skip_acl,
+                watches: &mut self.watches,
+                outbox: &mut connection.outbox,
+            }
+            .answer(xid, read),
+            Ok(Request::Sync { path }) => {
+                connection.outbox.reply(xid, zxid, |out| _ = out.put(path))
+            }
+            Ok(Request::Reconfig { .. }) => {
+                connection.outbox.error(xid, zxid, ErrorCode::ReconfigDisabled)
+            }
+            Err(RequestError::Malformed) => {
+                connection.outbox.error(xid, zxid, ErrorCode::MarshallingError)
+            }
+            Err(RequestError::UnknownOpcode) => {
+                connection.outbox.error(xid, Zxid::NONE, ErrorCode::Unimplemented);
+                self.close(connection);
+            }
+            Ok(Request::Write(_) | Request::Auth { .. } | Request::Sasl { .. }) => {
+                unreachable!("never deferred")
+            }
+        }
+    }
+}
+
+#[inline]
+fn split_header(frame: &[u8]) -> Option<(i32, i32, &[u8])> {
+    let (header, body) = frame.split_at_checked(REQUEST_HEADER)?;
+    let mut header = Reader::new(header);
+    Some((header.get().ok()?, header.get().ok()?, body))
+}

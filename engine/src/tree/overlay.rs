@@ -1,0 +1,200 @@
+//! What changed since a snapshot: for each key, a chain of versions, newest first.
+//!
+//! This is the side that readers share; [`super::writer`] is the only code that changes it.
+//! Entries and links live as long as the overlay. A version is freed once a newer one lies at or
+//! below the *horizon*, the slowest reader's cursor: every reader stops at that newer version or
+//! before it. So reading is safe for whoever holds the horizon at or below the zxid read.
+
+use std::ptr::NonNull;
+use std::slice;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use bytes::Bytes;
+use zabra_proto::Zxid;
+
+use super::arena::{Arena, Memory};
+use super::node::{Meta, Node};
+use super::sync::{AtomicPtr, Canary};
+use super::table::Table;
+
+pub struct Overlay {
+    pub(super) table: Table<Entry>,
+    pub(super) hasher: ahash::RandomState,
+    /// Popped versions that the writer left behind, since readers were still about.
+    pub(super) orphans: Mutex<Vec<NonNull<Version>>>,
+    _memory: Memory,
+}
+
+// SAFETY: the pointers lead into `_memory`, and all that is shared there is atomic or immutable.
+unsafe impl Send for Overlay {}
+// SAFETY: as above.
+unsafe impl Sync for Overlay {}
+
+/// One key.
+pub(super) struct Entry {
+    pub newest: AtomicPtr<Version>,
+    /// Every child whose existence here may differ from the layers below.
+    pub changed_children: AtomicPtr<Link>,
+    /// This entry's place in its parent's list. Only the writer looks at it.
+    pub link: AtomicPtr<Link>,
+    pub key: NonNull<[u8]>,
+}
+
+/// Links are never reused, so a reader that stands on one as it is unlinked can walk on.
+pub(super) struct Link {
+    pub entry: NonNull<Entry>,
+    pub next: AtomicPtr<Link>,
+    /// The pointer that leads to this link. Only the writer looks at it.
+    pub source: AtomicPtr<AtomicPtr<Link>>,
+}
+
+/// A node from one zxid on. A small body follows it in the same block.
+pub(super) struct Version {
+    pub zxid: Zxid,
+    pub older: AtomicPtr<Version>,
+    pub meta: Meta,
+    pub large_body: Option<Box<Bytes>>,
+    pub inline_length: u16,
+    /// False for the version that a delete leaves.
+    pub exists: bool,
+    /// Whether the layers below hold the node.
+    pub exists_below: bool,
+    pub canary: Canary,
+}
+
+/// What an overlay says about a key.
+pub(super) enum Found<'a> {
+    Node(Node<'a>),
+    Deleted,
+    Unchanged,
+}
+
+impl Version {
+    /// # Safety
+    /// `this` is live for `'a`. It is a pointer because a reference would not cover the body.
+    #[inline]
+    pub unsafe fn node<'a>(this: NonNull<Version>) -> Option<Node<'a>> {
+        // SAFETY: the caller's promise, and `inline_length` bytes follow in the same block.
+        let (version, inline) = unsafe {
+            let version = this.as_ref();
+            let length = usize::from(version.inline_length);
+            (version, slice::from_raw_parts(this.add(1).cast::<u8>().as_ptr(), length))
+        };
+        let holder = version.large_body.as_deref();
+        let body = holder.map_or(inline, |large| large);
+        version.exists.then_some(Node { meta: version.meta, body, holder })
+    }
+}
+
+impl Entry {
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        // SAFETY: written once before the entry was published, in the same block.
+        unsafe { self.key.as_ref() }
+    }
+
+    /// # Safety
+    /// The horizon stays at or below `zxid` while the result is in use.
+    #[inline]
+    unsafe fn version_at(&self, zxid: Zxid) -> Option<NonNull<Version>> {
+        let mut pointer = NonNull::new(self.newest.load(Acquire))?;
+        loop {
+            // SAFETY: every newer version is above `zxid`, so above the horizon: this one is kept.
+            let version = unsafe { pointer.as_ref() };
+            version.canary.read();
+            if version.zxid <= zxid {
+                return Some(pointer);
+            }
+            pointer = NonNull::new(version.older.load(Acquire))?;
+        }
+    }
+
+    /// # Safety
+    /// As for [`Entry::version_at`].
+    #[inline]
+    pub unsafe fn at(&self, zxid: Zxid) -> Found<'_> {
+        // SAFETY: the caller's promise.
+        match unsafe { self.version_at(zxid).map(|version| Version::node(version)) } {
+            Some(Some(node)) => Found::Node(node),
+            Some(None) => Found::Deleted,
+            None => Found::Unchanged,
+        }
+    }
+
+    /// The node, unless the layers below hold it too.
+    ///
+    /// # Safety
+    /// As for [`Entry::version_at`].
+    pub unsafe fn added_at(&self, zxid: Zxid) -> Option<Node<'_>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Version::node(self.version_at(zxid).filter(|version| !version.as_ref().exists_below)?)
+        }
+    }
+
+    /// The key of each child that was added (`true`) or removed, relative to the layers below.
+    ///
+    /// # Safety
+    /// As for [`Entry::version_at`].
+    pub unsafe fn child_changes(&self, zxid: Zxid) -> impl Iterator<Item = (&[u8], bool)> {
+        // SAFETY: links are published whole and live as long as the overlay.
+        let follow = |pointer: &AtomicPtr<Link>| unsafe { pointer.load(Acquire).as_ref() };
+        let links =
+            std::iter::successors(follow(&self.changed_children), move |link| follow(&link.next));
+        links.filter_map(move |link| {
+            // SAFETY: entries live as long as the overlay, and versions by the caller's promise.
+            let (entry, version) = unsafe {
+                let entry = link.entry.as_ref();
+                (entry, entry.version_at(zxid)?.as_ref())
+            };
+            (version.exists != version.exists_below).then(|| (entry.key(), version.exists))
+        })
+    }
+}
+
+impl Overlay {
+    pub(super) fn new() -> (Overlay, Arena) {
+        let memory = Memory::default();
+        let mut arena = Arena::new(memory.clone());
+        // SAFETY: the overlay holds the memory beside the table.
+        let table = unsafe { Table::new(&mut arena) };
+        // loom replays a run, and needs the same slots each time.
+        let hasher = if cfg!(loom) {
+            ahash::RandomState::with_seeds(1, 2, 3, 4)
+        } else {
+            Default::default()
+        };
+        (Overlay { table, hasher, orphans: Mutex::default(), _memory: memory }, arena)
+    }
+
+    #[inline]
+    pub(super) fn hash(&self, key: &[u8]) -> u64 {
+        use std::hash::{BuildHasher, Hasher};
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        hasher.finish()
+    }
+
+    #[inline]
+    pub(super) fn entry(&self, key: &[u8]) -> Option<&Entry> {
+        self.table.find(self.hash(key), |entry| entry.key() == key)
+    }
+}
+
+impl Drop for Overlay {
+    fn drop(&mut self) {
+        for orphan in self.orphans.get_mut().expect("nothing panics under this lock") {
+            // SAFETY: nobody else is left, and a popped version is in no chain.
+            unsafe { orphan.as_mut() }.large_body = None;
+        }
+        for entry in self.table.iter() {
+            let mut next = entry.newest.load(Relaxed);
+            // SAFETY: nobody else is left, and a chain is cut before its tail is freed.
+            while let Some(version) = unsafe { next.as_mut() } {
+                next = version.older.load(Relaxed);
+                version.large_body = None;
+            }
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! The one writer of an overlay: it pushes versions, pops them again, and frees the old ones.
+
+use std::collections::VecDeque;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use bytes::Bytes;
+use zabra_proto::{Zxid, path};
+
+use super::arena::{Arena, MAX_REUSABLE};
+use super::node::{Meta, Node};
+use super::overlay::{Entry, Link, Overlay, Version};
+use super::sync::{AtomicPtr, Canary};
+use super::table::Inserter;
+
+/// Larger bodies are counted and shared, so a new child never copies its parent's megabyte.
+const MAX_INLINE: usize = 1280;
+const _: () = assert!(size_of::<Version>() + MAX_INLINE <= MAX_REUSABLE);
+
+/// A node to be stored.
+pub(super) struct Draft<'a> {
+    pub meta: Meta,
+    pub data: &'a [u8],
+    pub acl: &'a [u8],
+    /// A buffer that holds `data` and `acl` and nothing else, if there is one.
+    pub body: Option<&'a Bytes>,
+}
+
+pub(super) struct Writer {
+    pub overlay: Arc<Overlay>,
+    arena: Arena,
+    inserter: Inserter<Entry>,
+    /// Every version above the horizon, oldest first.
+    journal: VecDeque<(NonNull<Entry>, NonNull<Version>)>,
+    /// Popped versions that a reader may still be passing through, until the horizon reaches them.
+    popped: VecDeque<NonNull<Version>>,
+    large_bytes: usize,
+}
+
+// SAFETY: the pointers lead into the overlay's memory, which the writer keeps alive, and all that
+// readers can reach there is atomic or immutable.
+unsafe impl Send for Writer {}
+
+impl Writer {
+    pub fn new() -> Writer {
+        let (overlay, arena) = Overlay::new();
+        Writer {
+            overlay: Arc::new(overlay),
+            arena,
+            inserter: Inserter::new(),
+            journal: VecDeque::new(),
+            popped: VecDeque::new(),
+            large_bytes: 0,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.arena.mapped_bytes() + self.large_bytes
+    }
+
+    /// Whether every version is at or below the horizon, so that only a push could change anything.
+    pub fn is_settled(&self) -> bool {
+        self.journal.is_empty()
+    }
+
+    /// Pushes what `edit` makes of the node under `key`; `None` deletes it. `below` looks the key
+    /// up in the lower layers. If `edit` fails, nothing is pushed.
+    #[inline]
+    pub fn push<'a, E>(
+        &'a mut self,
+        zxid: Zxid,
+        key: &[u8],
+        below: impl FnOnce() -> Option<Node<'a>>,
+        edit: impl FnOnce(Option<Node<'a>>) -> Result<Option<Draft<'a>>, E>,
+    ) -> Result<Option<Node<'a>>, E> {
+        let entry_pointer = self.entry(key);
+        // SAFETY: entries live as long as the overlay.
+        let entry = unsafe { entry_pointer.as_ref() };
+        let older = entry.newest.load(Relaxed);
+        let (old, exists_below) = match NonNull::new(older) {
+            // SAFETY: the newest version is never freed, and we are borrowed for all of `'a`.
+            Some(older) => unsafe { (Version::node(older), older.as_ref().exists_below) },
+            None => below().map_or((None, false), |node| (Some(node), true)),
+        };
+        let draft = edit(old)?;
+        let exists = draft.is_some();
+        let version = self.allocate_version(zxid, older, exists_below, draft);
+        entry.newest.store(version.as_ptr(), Release);
+        self.journal.push_back((entry_pointer, version));
+        if exists != exists_below && entry.link.load(Relaxed).is_null() {
+            self.link(entry_pointer);
+        }
+        // SAFETY: it is now the newest version.
+        Ok(unsafe { Version::node(version) })
+    }
+
+    /// The zxid of the latest version above the horizon.
+    pub fn latest(&self) -> Option<Zxid> {
+        // SAFETY: a journalled version is live.
+        self.journal.back().map(|(_, version)| unsafe { version.as_ref() }.zxid)
+    }
+
+    /// Takes back the latest version above the horizon.
+    ///
+    /// # Safety
+    /// That version's zxid is above the commit mark, so no reader can have stopped at it.
+    pub unsafe fn pop(&mut self) {
+        let Some((entry, version)) = self.journal.pop_back() else { return };
+        // SAFETY: a journalled version is live, and entries live as long as the overlay.
+        let (newest, older) =
+            unsafe { (&entry.as_ref().newest, version.as_ref().older.load(Relaxed)) };
+        newest.store(older, Release);
+        // An entry with older versions keeps its link, since one of them may need it.
+        if older.is_null() {
+            self.unlink(entry);
+        }
+        self.popped.push_back(version);
+    }
+
+    /// Frees what no reader can reach any more.
+    ///
+    /// # Safety
+    /// Every reader has announced a cursor at or above `horizon`, and no version at or below it
+    /// will be popped.
+    pub unsafe fn prune(&mut self, horizon: Zxid) {
+        // SAFETY: journalled and popped versions are live until they leave those queues.
+        let passed = |version: NonNull<Version>| unsafe { version.as_ref() }.zxid <= horizon;
+        while let Some((entry, pointer)) =
+            self.journal.pop_front_if(|(_, version)| passed(*version))
+        {
+            // SAFETY: as above, and entries live as long as the overlay.
+            let (version, newest) =
+                unsafe { (pointer.as_ref(), entry.as_ref().newest.load(Relaxed)) };
+            if let Some(older) = NonNull::new(version.older.load(Relaxed)) {
+                version.older.store(ptr::null_mut(), Relaxed);
+                // SAFETY: every reader now stops at `version` or before it.
+                unsafe { self.free(older) };
+            }
+            if version.exists == version.exists_below && newest == pointer.as_ptr() {
+                self.unlink(entry);
+            }
+        }
+        while let Some(version) = self.popped.pop_front_if(|version| passed(*version)) {
+            // SAFETY: its zxid was above the commit mark when it was popped, so each reader has
+            // since loaded a later mark, and with it the chain that no longer holds this version.
+            unsafe { self.free(version) };
+        }
+    }
+
+    /// # Safety
+    /// Nobody can reach `version` any more.
+    #[inline]
+    unsafe fn free(&mut self, mut version: NonNull<Version>) {
+        // SAFETY: the caller's promise.
+        let freed = unsafe { version.as_mut() };
+        freed.canary.write();
+        if let Some(body) = freed.large_body.take() {
+            self.large_bytes -= body.len();
+        }
+        let size = size_of::<Version>() + usize::from(freed.inline_length);
+        // SAFETY: `allocate_version` took this block with this size.
+        unsafe { self.arena.free(version.cast(), size) };
+    }
+
+    #[inline]
+    fn allocate_version(
+        &mut self,
+        zxid: Zxid,
+        older: *mut Version,
+        exists_below: bool,
+        draft: Option<Draft>,
+    ) -> NonNull<Version> {
+        let exists = draft.is_some();
+        let Draft { meta, mut data, mut acl, body } =
+            draft.unwrap_or(Draft { meta: Meta::default(), data: &[], acl: &[], body: None });
+        let mut large_body = None;
+        if data.len() + acl.len() > MAX_INLINE {
+            self.large_bytes += data.len() + acl.len();
+            large_body =
+                Some(Box::new(body.cloned().unwrap_or_else(|| [data, acl].concat().into())));
+            (data, acl) = (&[], &[]);
+        }
+        let inline_length = data.len() + acl.len();
+        let version = self.arena.allocate(size_of::<Version>() + inline_length).cast::<Version>();
+        let canary = Canary::default();
+        canary.write();
+        // SAFETY: the block is ours alone, aligned, and has room for the version and the body.
+        unsafe {
+            version.write(Version {
+                zxid,
+                older: AtomicPtr::new(older),
+                meta,
+                large_body,
+                inline_length: inline_length as u16,
+                exists,
+                exists_below,
+                canary,
+            });
+            let inline = version.add(1).cast::<u8>().as_ptr();
+            inline.copy_from_nonoverlapping(data.as_ptr(), data.len());
+            inline.add(data.len()).copy_from_nonoverlapping(acl.as_ptr(), acl.len());
+        }
+        version
+    }
+
+    #[inline]
+    fn entry(&mut self, key: &[u8]) -> NonNull<Entry> {
+        let hash = self.overlay.hash(key);
+        if let Some(entry) = self.overlay.table.find(hash, |entry| entry.key() == key) {
+            return NonNull::from(entry);
+        }
+        let entry = self.arena.allocate(size_of::<Entry>() + key.len()).cast::<Entry>();
+        // SAFETY: the block is ours alone and has room for the entry and the key. It is never
+        // freed, the key was just found absent, and the table was made in this arena.
+        unsafe {
+            let stored_key = entry.add(1).cast::<u8>();
+            stored_key.as_ptr().copy_from_nonoverlapping(key.as_ptr(), key.len());
+            entry.write(Entry {
+                newest: AtomicPtr::default(),
+                changed_children: AtomicPtr::default(),
+                link: AtomicPtr::default(),
+                key: NonNull::slice_from_raw_parts(stored_key, key.len()),
+            });
+            self.inserter.insert(&self.overlay.table, &mut self.arena, hash, entry);
+        }
+        entry
+    }
+
+    fn link(&mut self, entry: NonNull<Entry>) {
+        // SAFETY: entries and links live as long as the overlay, and the new block is ours alone.
+        unsafe {
+            let key = entry.as_ref().key();
+            let Some((parent, _)) = path::split(key).filter(|_| key != path::ROOT) else { return };
+            let first = &self.entry(parent).as_ref().changed_children;
+            let next = first.load(Relaxed);
+            let link = self.arena.allocate(size_of::<Link>()).cast::<Link>();
+            link.write(Link {
+                entry,
+                next: AtomicPtr::new(next),
+                source: AtomicPtr::new(address(first)),
+            });
+            if let Some(next) = next.as_ref() {
+                next.source.store(address(&link.as_ref().next), Relaxed);
+            }
+            entry.as_ref().link.store(link.as_ptr(), Relaxed);
+            first.store(link.as_ptr(), Release);
+        }
+    }
+
+    /// Keeps a queue's list of children as short as the queue, however many have passed through.
+    #[inline]
+    fn unlink(&mut self, entry: NonNull<Entry>) {
+        // SAFETY: entries and links live as long as the overlay, and `source` lies in one of them.
+        unsafe {
+            let Some(link) = entry.as_ref().link.load(Relaxed).as_ref() else { return };
+            entry.as_ref().link.store(ptr::null_mut(), Relaxed);
+            let (source, next) = (link.source.load(Relaxed), link.next.load(Relaxed));
+            (*source).store(next, Release);
+            if let Some(next) = next.as_ref() {
+                next.source.store(source, Relaxed);
+            }
+        }
+    }
+}
+
+fn address(pointer: &AtomicPtr<Link>) -> *mut AtomicPtr<Link> {
+    ptr::from_ref(pointer).cast_mut()
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let popped = self.popped.drain(..);
+        self.overlay.orphans.lock().expect("nothing panics under this lock").extend(popped);
+    }
+}
