@@ -1,0 +1,1 @@
+"""What the tests need to hold Zabra beside stock ZooKeeper and its clients."""

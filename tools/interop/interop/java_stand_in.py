@@ -1,0 +1,33 @@
+"""Plays `java` for kazoo's test harness: `java_stand_in KIND <java's arguments> zoo.cfg`.
+
+It starts a server of that kind on loopback, with the harness's settings other than TLS and SASL.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from interop import programs
+from interop.servers import HOST, Kind, write_config
+
+_DROPPED = ("secureClientPort", "ssl.", "authProvider.", "serverCnxnFactory", "log.", "root.")
+
+
+def main(kind: Kind, arguments: list[str]) -> None:
+    original = Path(arguments[-1])
+    prefix = "-Dzookeeper."
+    properties = [word.removeprefix(prefix) for word in arguments if word.startswith(prefix)]
+    lines = properties + original.read_text().split()
+    settings = dict(line.split("=", 1) for line in lines if not line.startswith(_DROPPED))
+    settings |= {"clientPortAddress": HOST, "admin.enableServer": "false"}
+
+    config = original.with_name("stand-in.cfg")
+    write_config(config, settings)
+    command = programs.TETHER + kind.command(config, settings)
+    # The stand-in leads PATH, and stock needs the real `java` behind it.
+    os.environ["PATH"] = os.environ["PATH"].split(os.pathsep, 1)[1]
+    os.execvp(command[0], command)
+
+
+if __name__ == "__main__":
+    main(Kind(sys.argv[1]), sys.argv[2:])

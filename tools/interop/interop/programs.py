@@ -1,0 +1,33 @@
+"""Where the `run` script puts things, and the command lines that start them."""
+
+import os
+from pathlib import Path
+
+SUITE = Path(__file__).resolve().parents[1]
+REPOSITORY = SUITE.parents[1]
+BUILD = REPOSITORY / "target" / "interop"
+STOCK_VERSION = "3.9.5"
+STOCK_JARS = f"{BUILD}/jars/stock/*"
+
+# Put before a command, so that it cannot outlive an interrupted test run.
+TETHER = ["setpriv", "--pdeathsig", "KILL"]
+
+
+def zabra() -> str:
+    return os.environ.get("ZABRA", str(REPOSITORY / "target" / "release" / "zabra"))
+
+
+def java(classpath: str, *arguments: str, log_level: str = "off") -> list[str]:
+    """A JVM that starts quickly, which matters more here than how fast it runs."""
+    return [
+        "java",
+        "-XX:TieredStopAtLevel=1",
+        "-XX:+UseSerialGC",
+        "-XX:-UsePerfData",
+        "-Xmx256m",
+        "-Dfile.encoding=UTF-8",
+        f"-Dorg.slf4j.simpleLogger.defaultLogLevel={log_level}",
+        "-cp",
+        classpath,
+        *arguments,
+    ]
