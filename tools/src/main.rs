@@ -1,1 +1,42 @@
-fn main() {}
+//! The `zabra` command. Each subcommand has a file of its own.
+
+mod ensemble;
+mod serve;
+mod srvr;
+mod status;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A drop-in replacement for Apache ZooKeeper
+#[derive(Parser)]
+#[command(name = "zabra", version)]
+enum Command {
+    /// Run a server in the foreground
+    Serve(serve::Args),
+    /// Look at and change the data, with the commands and flags of zkCli.sh
+    // The shell reads its own options, since zkCli's are long ones with a single dash.
+    #[command(disable_help_flag = true)]
+    Cli {
+        /// `zabra cli --help` lists the options and the commands
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Run a local ensemble on loopback, for trying things out
+    Ensemble(ensemble::Args),
+    /// Show each member's role, zxid, lag and health; exit with 1 unless all are well
+    Status(status::Args),
+}
+
+fn main() -> ExitCode {
+    match Command::parse() {
+        Command::Serve(args) => serve::run(args),
+        Command::Cli { args } => zabra_shell::run(args),
+        Command::Ensemble(args) => ensemble::run(args),
+        Command::Status(args) => status::run(args),
+    }
+}

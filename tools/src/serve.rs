@@ -1,0 +1,69 @@
+//! `zabra serve`: one server, in the foreground.
+
+use std::io::{IsTerminal, stderr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
+use tracing::{Level, error, info, warn};
+use zabra_config::Config;
+
+/// ZooKeeper's exit code for bad arguments or configuration.
+const BAD_CONFIG: u8 = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// ZooKeeper's zoo.cfg. Without one: standalone on 127.0.0.1:2181, with data in ./zabra-data
+    config: Option<PathBuf>,
+    /// The least severe messages to log: error, warn, info, debug or trace
+    #[arg(long, default_value = "info", value_name = "LEVEL")]
+    log_level: Level,
+    /// Stop when the parent process, which has this id, ends
+    #[arg(long, hide = true)]
+    parent: Option<i32>,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    start_logging(args.log_level);
+    if args.parent.is_some_and(|parent| !follow_into_death(parent)) {
+        error!("the process that started this server has ended");
+        return ExitCode::FAILURE;
+    }
+    let config = match args.config.map_or_else(|| Ok(Config::without_file()), |f| Config::load(&f))
+    {
+        Ok(config) => config,
+        Err(problem) => {
+            error!("{problem}");
+            return ExitCode::from(BAD_CONFIG);
+        }
+    };
+    if !config.ignored_keys.is_empty() {
+        info!("ignoring keys that have no effect here: {}", config.ignored_keys.join(", "));
+    }
+    for warning in &config.warnings {
+        warn!("{warning}");
+    }
+    match zabra_net::serve(config) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(problem) => {
+            error!("{problem}");
+            ExitCode::from(problem.exit_code())
+        }
+    }
+}
+
+fn start_logging(level: Level) {
+    tracing_subscriber::fmt()
+        .with_writer(stderr)
+        .with_ansi(stderr().is_terminal())
+        .with_max_level(level)
+        .with_target(false)
+        // Reporting a failed write to stderr on stderr would panic, and end a healthy server.
+        .log_internal_errors(false)
+        .init();
+}
+
+/// Asks for SIGTERM when `parent` ends. False if that has happened already.
+fn follow_into_death(parent: i32) -> bool {
+    set_parent_process_death_signal(Some(Signal::TERM)).is_ok() && Pid::as_raw(getppid()) == parent
+}
