@@ -31,3 +31,12 @@ def java(classpath: str, *arguments: str, log_level: str = "off") -> list[str]:
         classpath,
         *arguments,
     ]
+
+
+def java_session(version: str) -> list[str]:
+    """`clients/java/Session.java` on that version of the client, which shadows stock's jars."""
+    return java(
+        f"{BUILD}/classes:{BUILD}/jars/{version}/*:{STOCK_JARS}",
+        f"-Djdk.net.hosts.file={SUITE}/clients/java/hosts",
+        "Session",
+    )

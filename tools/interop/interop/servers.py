@@ -203,6 +203,10 @@ class Cluster:
         for member in self.members:
             member.kill()
 
+    def restart(self) -> None:
+        self.kill()
+        self.heal()
+
     def heal(self) -> None:
         """Starts the members that are down, and waits until all serve."""
         for member in self.members:

@@ -5,7 +5,15 @@ from interop.servers import Cluster, Kind
 
 def pytest_addoption(parser):
     parser.addoption("--stock", action="store_true", help="test stock ZooKeeper in Zabra's place")
-    parser.addoption("--seeds", default="1-3", help="of the random test, such as 7 or 1-200")
+    parser.addoption("--full", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--seeds", help="of the random test, such as 7 or 1-200")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        slow = [item for item in items if item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if item not in slow]
 
 
 @pytest.fixture(scope="session")

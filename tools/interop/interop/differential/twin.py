@@ -232,8 +232,7 @@ class Twin:
     def restart(self, stock_too: bool = False) -> None:
         def restart() -> list[Server]:
             for cluster in [self.subject, *[self.stock] * stock_too]:
-                cluster.kill()
-                cluster.heal()
+                cluster.restart()
             return self.subject.members
 
         self._disturb("all members are killed and restarted", restart)

@@ -22,10 +22,13 @@ from interop.differential.requests import (
     reads,
     set_acl,
     set_data,
+    set_watches,
+    sync,
     user,
     who_am_i,
 )
 from interop.differential.twin import SUPER
+from interop.servers import Kind
 
 ANN, BOB = "ann:secret", "bob:secret"
 
@@ -66,6 +69,25 @@ def test_digests_are_hidden_without_admin(twin):
     node = guarded(twin, "n", [user(ANN), user(BOB, READ), Acl(READ, "ip", "::1")])
     assert twin.session(BOB).ok(get_acl(node))[0][0].id == "ann:x"
     assert twin.session(ANN).ok(get_acl(node))[0][0] == user(ANN)
+
+
+def test_a_client_without_rights_learns_nothing_of_a_node(twin, zk, root):
+    owner, secret = twin.session(ANN), f"{root}/secret"
+    zk.ok(add_watch(root, recursive=True), add_watch(secret))
+    owner.ok(create(secret, acl=[user(ANN)]), set_data(secret))
+    zk.fails(Code.NO_AUTH, *reads(secret, watch=True))
+    owner.ok(set_data(secret), delete(secret), set_data(root))
+    assert zk.take_events() == [(Change.DATA_CHANGED, root)]
+
+
+def test_zabra_checks_the_acl_of_a_replayed_event(twin, zk, root):
+    if twin.subject.kind is Kind.STOCK:
+        pytest.skip("a deliberate difference")
+    secret = guarded(twin, "secret", [user(ANN)])
+    zk.ok(sync())
+    paths = [secret, root]
+    frames = zk.subject.connection.exchange([set_watches(0, paths, paths, paths)], int)
+    assert [event.path for event in frames[:-1]] == [root] * 3
 
 
 def test_odd_credentials(twin, root):

@@ -69,6 +69,28 @@ def test_a_failure_undoes_everything(zk, root):
     assert zk.take_events() == []
 
 
+def test_writes_pipelined_behind_a_failed_multi_see_no_trace_of_it(zk, root):
+    parent, only = f"{root}/p", f"{root}/p/only"
+    numbered = create(f"{parent}/s", mode=Mode.SEQUENTIAL)
+    doomed = check(parent, 99)
+    zk.ok(create(parent), create(only), get_children(parent, True), exists(only, True))
+
+    replies = zk(
+        *(multi(delete(only), doomed), delete(parent)),
+        *(multi(numbered, numbered, set_data(parent), doomed), get_children2(parent)),
+    )
+    assert replies[1].code == Code.NOT_EMPTY
+    assert zk.take_events() == []
+
+    name = f"{parent}/s0000000001"
+    replies = zk(
+        *(multi(numbered, doomed), numbered, delete(name), delete(only)),
+        *(multi(numbered, doomed), delete(parent, 0)),
+    )
+    assert replies[1].body[0] == name
+    assert set(codes(replies)) == {Code.OK}
+
+
 def test_a_node_made_in_a_multi_binds_the_rest_of_it(zk, root):
     node = f"{root}/n"
     zk.ok(multi(create(node, mode=Mode.EPHEMERAL), create(f"{node}/c")))

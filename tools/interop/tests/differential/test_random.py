@@ -9,7 +9,8 @@ STEPS = 400
 
 
 def pytest_generate_tests(metafunc):
-    first, _, last = metafunc.config.getoption("seeds").partition("-")
+    options = metafunc.config.option
+    first, _, last = (options.seeds or ("1-20" if options.full else "1-2")).partition("-")
     metafunc.parametrize("seed", range(int(first), int(last or first) + 1), ids="seed{}".format)
 
 
