@@ -1,5 +1,7 @@
 //! The snapshot file: rkyv records under a hash index, read in place. `docs/storage.md` has the bytes.
 
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod writer;
 
 use bytes::Bytes;

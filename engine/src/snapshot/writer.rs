@@ -86,6 +86,16 @@ impl SnapshotJob {
     }
 }
 
+#[cfg(test)]
+impl SnapshotJob {
+    /// Writes the snapshot and opens it again.
+    pub(crate) fn in_memory(&self) -> std::sync::Arc<super::Snapshot> {
+        let mut file = Vec::new();
+        self.write([7; 16], &mut file).unwrap();
+        super::Snapshot::open(file.into()).unwrap().into()
+    }
+}
+
 fn insert(slots: &mut [[u8; 8]], hash: u64, record_end: u64) {
     let (before, from_home) = slots.split_at_mut(home_slot(hash, slots.len()));
     let free = from_home.iter_mut().chain(before).find(|slot| **slot == [0; 8]);

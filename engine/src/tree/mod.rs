@@ -16,6 +16,8 @@ mod overlay;
 mod reader;
 mod sync;
 mod table;
+#[cfg(test)]
+pub(crate) mod testing;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod view;
@@ -152,6 +154,8 @@ impl Tree {
         meta: Meta,
         body: Body,
     ) -> Result<Meta, Conflict> {
+        // Empty rather than absent, so that the length and the hash are worked out.
+        let body = Body { data: body.data.or(Some(Some(&[]))), ..body };
         let node = self.push(zxid, key, |old| match old {
             Some(_) => Err(Conflict),
             None => Ok(Some(draft(Node { meta, body: &[], holder: None }, body))),

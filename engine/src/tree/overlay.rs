@@ -133,16 +133,18 @@ impl Entry {
         }
     }
 
+    pub fn links(&self) -> impl Iterator<Item = &Link> {
+        // SAFETY: links are published whole and live as long as the overlay.
+        let follow = |pointer: &AtomicPtr<Link>| unsafe { pointer.load(Acquire).as_ref() };
+        std::iter::successors(follow(&self.changed_children), move |link| follow(&link.next))
+    }
+
     /// The key of each child that was added (`true`) or removed, relative to the layers below.
     ///
     /// # Safety
     /// As for [`Entry::version_at`].
     pub unsafe fn child_changes(&self, zxid: Zxid) -> impl Iterator<Item = (&[u8], bool)> {
-        // SAFETY: links are published whole and live as long as the overlay.
-        let follow = |pointer: &AtomicPtr<Link>| unsafe { pointer.load(Acquire).as_ref() };
-        let links =
-            std::iter::successors(follow(&self.changed_children), move |link| follow(&link.next));
-        links.filter_map(move |link| {
+        self.links().filter_map(move |link| {
             // SAFETY: entries live as long as the overlay, and versions by the caller's promise.
             let (entry, version) = unsafe {
                 let entry = link.entry.as_ref();
