@@ -77,6 +77,9 @@ pub(super) struct Connection {
     pub waiting: bool,
     /// Whether it is in the core's list of connections that need the caller's attention.
     pub ready: bool,
+    pub closed_at: Time,
+    /// Whether its socket is to be closed at once, even in the middle of a send.
+    pub abandoned: bool,
     pub requests: u64,
 }
 
@@ -130,6 +133,8 @@ impl Connections {
             heard: false,
             waiting: false,
             ready: false,
+            closed_at: now,
+            abandoned: false,
             requests: 0,
         }));
         id

@@ -39,7 +39,6 @@ pub(super) struct Core {
     /// The connection and size of each unanswered submission. Outcomes come in this order.
     pub submitted: VecDeque<(ConnectionId, u32)>,
     pub submitted_bytes: usize,
-    pub deferred_count: usize,
 
     /// Connections that were held back, first come first served.
     pub waiting: VecDeque<ConnectionId>,
@@ -75,7 +74,6 @@ impl Core {
             confirmed_ticket: 0,
             submitted: VecDeque::new(),
             submitted_bytes: 0,
-            deferred_count: 0,
             waiting: VecDeque::new(),
             runnable: Vec::new(),
             syncing: VecDeque::new(),
@@ -83,9 +81,10 @@ impl Core {
         }
     }
 
+    /// Deferred reads do not count, or one client that leaves them unread would throttle all.
     #[inline]
     pub fn is_throttling(&self) -> bool {
-        self.submitted.len() + self.deferred_count >= self.settings.outstanding_limit
+        self.submitted.len() >= self.settings.outstanding_limit
             || self.submitted_bytes >= MAX_OUTSTANDING_BYTES
     }
 
@@ -153,10 +152,8 @@ impl Core {
         if std::mem::replace(&mut connection.phase, Phase::Closed) == Phase::Closed {
             return;
         }
-        let unanswered = connection.pending.drain(..);
-        self.deferred_count -=
-            unanswered.filter(|(pending, _)| matches!(pending, Pending::Local { .. })).count();
-        (connection.input, connection.deferred) = Default::default();
+        connection.closed_at = self.now;
+        (connection.input, connection.pending, connection.deferred) = Default::default();
         self.watches.remove_all(connection.id);
         if self.by_session.get(&connection.session.id) == Some(&connection.id) {
             self.by_session.remove(&connection.session.id);
@@ -168,6 +165,8 @@ impl Core {
     pub fn abandon(&mut self, connection: &mut Connection, reason: std::fmt::Arguments) {
         tracing::warn!("closing the connection from {}: {reason}", connection.peer);
         connection.outbox.discard();
+        connection.abandoned = true;
         self.close(connection);
+        self.make_ready(connection);
     }
 }

@@ -25,7 +25,11 @@ impl Front {
             match feed {
                 Feed::Committed(outcomes) => self.show(&outcomes),
                 Feed::Confirmed(ticket) => self.confirm(ticket),
-                Feed::Serving(true) => self.core.leaderless_since = None,
+                Feed::Serving(true) => {
+                    self.core.leaderless_since = None;
+                    // Those with nothing pending go on even while the core throttles.
+                    self.core.runnable.extend(&self.core.waiting);
+                }
                 Feed::Serving(false) => _ = self.core.leaderless_since.get_or_insert(now),
                 Feed::Restart(reader) => {
                     self.connections.iter().for_each(|connection| self.core.close(connection));

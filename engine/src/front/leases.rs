@@ -17,6 +17,8 @@ use crate::Time;
 const MAX_HOLD: Duration = Duration::from_secs(3);
 /// A client without a session has other servers to try.
 const MAX_HANDSHAKE_HOLD: Duration = Duration::from_millis(500);
+/// How long a closed connection waits for its client to read what is left.
+pub(super) const MAX_LINGER: Duration = Duration::from_secs(10);
 
 struct Report {
     ticket: u64,
@@ -43,6 +45,10 @@ impl Leases {
 impl Front {
     /// When [`Front::catch_up`] is due even if nothing else happens.
     pub fn next_deadline(&self) -> Option<Time> {
+        // The mark is about to cover what is held, and no new feed need come with it.
+        if !self.held_feed.is_empty() {
+            return Some(self.core.now);
+        }
         (!self.connections.is_empty() || !self.leases.departed.is_empty())
             .then_some(self.leases.next_report)
     }
@@ -61,7 +67,7 @@ impl Front {
 
         for connection in self.connections.iter() {
             let (timeout, since_vouched) =
-                (connection.session.timeout(), now - connection.vouched_at);
+                (connection.session.timeout(), now.saturating_sub(connection.vouched_at));
             let give_up = match connection.phase {
                 Phase::Greeting => {
                     since_vouched > core.settings.handshake_timeout
@@ -72,17 +78,19 @@ impl Front {
                 }
                 Phase::Open | Phase::Draining => {
                     // Time spent waiting for the server is not the client's silence.
-                    if std::mem::take(&mut connection.heard)
-                        || connection.waiting
-                        || connection.awaits_leader()
-                    {
+                    if std::mem::take(&mut connection.heard) || connection.awaits_leader() {
                         sessions.push(connection.session.id);
                         connections.push(connection.id);
                     }
                     leaderless_for > Some(MAX_HOLD.min(timeout / 3))
                         || (unconfirmed && since_vouched > timeout * 2 / 3)
                 }
-                Phase::Closed => false,
+                Phase::Closed => {
+                    if !connection.abandoned && now - connection.closed_at > MAX_LINGER {
+                        core.abandon(connection, format_args!("it does not read its last replies"));
+                    }
+                    false
+                }
             };
             if give_up {
                 core.close(connection);

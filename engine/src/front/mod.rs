@@ -16,6 +16,8 @@ mod outbox;
 mod reads;
 mod requests;
 mod stats;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod watches;
 
 use std::collections::VecDeque;
@@ -181,6 +183,12 @@ impl Front {
             send: !connection.outbox.is_empty(),
             close,
         })
+    }
+
+    /// Whether a connection that [needs](Needs::close) closing must not wait for a send in flight,
+    /// since its client does not read.
+    pub fn is_abandoned(&mut self, id: ConnectionId) -> bool {
+        self.connections.get(id).is_some_and(|connection| connection.abandoned)
     }
 
     /// Moves the next bytes to send into the empty `buffer`. Requests that waited for room go on.

@@ -79,7 +79,7 @@ impl Core {
     fn take_up(&mut self, connection: &mut Connection, bytes: &mut &[u8]) {
         let may_answer = self.may_answer(connection);
         let mut prefetched = 0;
-        while connection.phase < Phase::Draining {
+        while matches!(connection.phase, Phase::Greeting | Phase::Open) {
             let mut rest = *bytes;
             let body = match frame::split(&mut rest, self.settings.max_frame) {
                 Ok(Some(body)) => body,
@@ -95,10 +95,10 @@ impl Core {
             match connection.phase {
                 Phase::Greeting if self.leaderless_since.is_some() => return self.hold(connection),
                 Phase::Greeting => self.greet(connection, body),
-                Phase::Opening => return,
                 // These end when the socket takes the output, or when a pending write is answered.
                 _ if connection.outbox.is_over_budget()
-                    || connection.deferred.len() >= READ_AHEAD =>
+                    || connection.deferred.len() >= READ_AHEAD
+                    || connection.pending.len() >= self.settings.outstanding_limit.max(1) =>
                 {
                     return;
                 }
@@ -247,7 +247,6 @@ impl Core {
         connection.deferred.extend_from_slice(frame);
         let credentials = connection.credentials.len() as u32;
         connection.pending.push_back((Pending::Local { ticket, credentials }, self.now));
-        self.deferred_count += 1;
     }
 
     /// Answers the deferred requests at the head of the queue, as far as nothing holds them back.
@@ -294,7 +293,6 @@ impl Core {
         else {
             return;
         };
-        self.deferred_count -= 1;
         self.stats.latency.record(self.now - arrived);
         let mut deferred = std::mem::take(&mut connection.deferred);
         if connection.prefetched == 0 {

@@ -8,6 +8,8 @@ mod order;
 mod quota;
 mod sweep;
 #[cfg(all(test, not(loom)))]
+pub(crate) mod testing;
+#[cfg(all(test, not(loom)))]
 mod tests;
 
 use std::collections::VecDeque;
@@ -124,6 +126,11 @@ impl State {
     /// The tree's sums as of the last commit.
     pub fn committed_totals(&self) -> Totals {
         self.undo.front().map_or(self.tree.totals(), |undo| undo.tree.totals)
+    }
+
+    /// The digest of the tree with every transaction applied, committed or not.
+    pub fn digest(&self) -> u64 {
+        self.tree.totals().digest
     }
 
     pub fn ephemeral_count(&self) -> u64 {

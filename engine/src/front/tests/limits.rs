@@ -1,0 +1,105 @@
+//! What one client's haste or slowness costs the others.
+
+use super::rig::*;
+use crate::front::leases::MAX_LINGER;
+use crate::front::{Feed, READ_AHEAD};
+use crate::state::testing::{create, set};
+
+const LARGE: &[u8] = &[7; 500_000];
+
+/// A client that asks for many large replies behind a write, and reads none.
+fn stall(rig: &mut Rig) -> Client {
+    let client = rig.open(0);
+    rig.change(client, &[create("/large")]);
+    let mut requests = vec![get("/large"); 2 * OUTSTANDING_LIMIT];
+    requests[0] = write(set("/large", LARGE));
+    rig.send(client, &requests);
+    rig.settle();
+    client
+}
+
+#[test]
+fn a_long_pipeline_is_taken_up_in_bounded_parts_and_answered_whole() {
+    let mut rig = Rig::new();
+    let client = rig.open(0);
+    let sent = rig.send(client, &[write(set("/", b"1")); 10 * OUTSTANDING_LIMIT]);
+    assert_eq!(rig.commit(), OUTSTANDING_LIMIT as u64);
+    assert_eq!(xids(&rig.exchange(client, &[])), sent);
+}
+
+#[test]
+fn a_client_that_does_not_read_is_not_read_from() {
+    let mut rig = Rig::new();
+    let client = stall(&mut rig);
+    assert!(rig.needs(client).receive);
+    rig.send(client, &vec![PING; READ_AHEAD / 12]);
+    assert!(!rig.needs(client).receive);
+    let answers = rig.answers(client);
+    assert_eq!(answers.len(), 2 * OUTSTANDING_LIMIT + READ_AHEAD / 12);
+    assert!(answers[1..2 * OUTSTANDING_LIMIT].iter().all(|answer| answer.get::<&[u8]>() == LARGE));
+    assert!(rig.needs(client).receive);
+}
+
+#[test]
+fn a_client_that_does_not_read_holds_no_other_back() {
+    let mut rig = Rig::new();
+    stall(&mut rig);
+    let other = rig.open(0);
+    rig.send(other, &[write(set("/", b"1")); OUTSTANDING_LIMIT]);
+    assert_eq!(rig.commit(), OUTSTANDING_LIMIT as u64);
+}
+
+#[test]
+fn a_client_that_does_not_read_is_not_kept_alive() {
+    let mut rig = Rig::new();
+    stall(&mut rig);
+    rig.pass(INTERVAL, Rig::settle);
+    rig.reported.clear();
+    rig.pass(TIMEOUT, Rig::settle);
+    assert_eq!(rig.reported, []);
+}
+
+#[test]
+fn a_closed_connection_waits_only_so_long_for_its_client_to_read() {
+    let mut rig = Rig::new();
+    let client = stall(&mut rig);
+    rig.tell(|| Feed::Serving(false));
+    while !rig.needs(client).close {
+        rig.pass(INTERVAL, |_| ());
+    }
+    rig.pass(MAX_LINGER, |rig| assert!(!rig.fronts[0].is_abandoned(client.id)));
+    assert!(rig.take_ready(client) && rig.needs(client).send);
+    rig.pass(INTERVAL, |_| ());
+    assert!(rig.take_ready(client) && rig.fronts[0].is_abandoned(client.id));
+    assert!(!rig.needs(client).send);
+}
+
+#[test]
+fn clients_held_for_an_election_go_on_after_it_even_while_others_fill_the_core() {
+    let mut rig = Rig::new();
+    let (busy, quiet) = (rig.open(0), rig.open(0));
+    rig.send(busy, &[write(set("/", b"1")); OUTSTANDING_LIMIT]);
+    rig.tell(|| Feed::Serving(false));
+    let sent = rig.send(quiet, &[get("/")]);
+    rig.tell(|| Feed::Serving(true));
+    assert_eq!(xids(&rig.answers(quiet)), sent);
+
+    // It has all its answers, so from here on its silence is its own.
+    for alive in [2, 1] {
+        rig.pass(INTERVAL, |_| ());
+        assert_eq!(rig.fronts[0].take_upstream().unwrap().barrier.unwrap().sessions.len(), alive);
+    }
+}
+
+#[test]
+fn busy_clients_take_turns() {
+    let mut rig = Rig::new();
+    let clients = [(); 3].map(|()| rig.open(0));
+    for client in clients {
+        rig.send(client, &[write(set("/", b"1")); 20 * OUTSTANDING_LIMIT]);
+    }
+    (0..12).for_each(|_| _ = rig.commit());
+    for client in clients {
+        assert!(rig.answers(client).len() >= 3 * OUTSTANDING_LIMIT);
+    }
+}

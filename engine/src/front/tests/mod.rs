@@ -1,0 +1,7 @@
+//! Connection cores and the state together, as clients see them.
+
+mod limits;
+mod requests;
+mod rig;
+mod sessions;
+mod watches;
