@@ -30,18 +30,28 @@ pub struct Client {
 
 impl Client {
     pub fn connect(host: SocketAddr) -> Result<Client> {
-        Client::open(host, ConnectResponse::default(), Zxid::ZERO)
+        Client::connect_within(host, SESSION_TIMEOUT)
+    }
+
+    /// Gives up if the handshake is not answered within `patience`.
+    pub fn connect_within(host: SocketAddr, patience: Duration) -> Result<Client> {
+        Client::open(host, ConnectResponse::default(), Zxid::ZERO, patience)
             .with_context(|| format!("cannot open a session at {host}"))
     }
 
     /// Continues the session on a new connection.
     pub fn resume(&mut self) -> Result<()> {
-        *self = Client::open(self.host, self.session, self.last_zxid)?;
+        *self = Client::open(self.host, self.session, self.last_zxid, SESSION_TIMEOUT)?;
         Ok(())
     }
 
-    fn open(host: SocketAddr, session: ConnectResponse, last_zxid: Zxid) -> Result<Client> {
-        let stream = BufReader::new(dial(host)?);
+    fn open(
+        host: SocketAddr,
+        session: ConnectResponse,
+        last_zxid: Zxid,
+        patience: Duration,
+    ) -> Result<Client> {
+        let stream = BufReader::new(dial(host, patience)?);
         let mut client =
             Client { host, stream, session, last_zxid, sent: 0, answered: 0, frame: Vec::new() };
         let request = ConnectRequest {
@@ -56,6 +66,7 @@ impl Client {
         client.read_frame()?;
         client.session = Reader::new(&client.frame).get()?;
         ensure!(client.session.session != SessionId::NONE, "the session has expired");
+        client.stream.get_ref().set_read_timeout(Some(SESSION_TIMEOUT))?;
         Ok(client)
     }
 
@@ -187,17 +198,31 @@ pub fn unless_disconnected<T>(result: Result<T>) -> Result<Option<T>> {
 
 /// The mode that `srvr` reports, if the server is serving.
 pub fn mode(host: SocketAddr) -> Option<String> {
-    let (mut stream, mut answer) = (dial(host).ok()?, String::new());
-    stream.set_read_timeout(Some(Duration::from_secs(1))).ok()?;
+    let (mut stream, mut answer) = (dial(host, Duration::from_secs(1)).ok()?, String::new());
     stream.write_all(b"srvr").ok()?;
     stream.read_to_string(&mut answer).ok()?;
     answer.lines().find_map(|line| line.strip_prefix("Mode: ")).map(String::from)
 }
 
-fn dial(host: SocketAddr) -> io::Result<TcpStream> {
+fn dial(host: SocketAddr, read_timeout: Duration) -> io::Result<TcpStream> {
     let stream = TcpStream::connect_timeout(&host, Duration::from_secs(10))?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(SESSION_TIMEOUT))?;
+    stream.set_read_timeout(Some(read_timeout))?;
     stream.set_write_timeout(Some(SESSION_TIMEOUT))?;
     Ok(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn an_unanswered_handshake_counts_as_a_failed_connection() {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let attempt =
+            Client::connect_within(silent.local_addr().unwrap(), Duration::from_millis(1));
+        assert!(unless_disconnected(attempt).unwrap().is_none());
+    }
 }

@@ -19,7 +19,7 @@ use super::proxy::Proxy;
 use super::settings::{self, Tuning};
 use crate::load::Observer;
 use crate::workload::Group;
-use crate::{client, interrupt};
+use crate::{client, interrupt, table};
 
 pub struct Member {
     pub host: SocketAddr,
@@ -111,20 +111,30 @@ impl<'a> Cluster<'a> {
         Ok(())
     }
 
-    /// Stops every member and writes out their files, so that they take neither CPU nor disk from
-    /// the other product. Background work that they owe falls into their own next turn.
+    /// Background work that the members owe falls into their own next turn.
     pub fn pause(&mut self) -> Result<()> {
-        self.signal_all(Signal::STOP)?;
-        Ok(rustix::fs::syncfs(File::open(&self.directory)?)?)
+        self.signal_all(Signal::STOP)
     }
 
     pub fn resume(&mut self) -> Result<()> {
-        self.signal_all(Signal::CONT)?;
-        if self.members.len() > 1 {
-            // Members that took the pause for a failure need a moment to say so.
-            interrupt::sleep(Duration::from_millis(300))?;
-        }
-        Ok(())
+        self.signal_all(Signal::CONT)
+    }
+
+    /// Waits until the members together use at most a twentieth of a CPU.
+    pub fn await_rest(&mut self) -> Result<()> {
+        const WINDOW: Duration = Duration::from_millis(200);
+        interrupt::wait_for("the servers to go idle", || {
+            self.check_alive()?;
+            let before = self.server_cpu();
+            interrupt::sleep(WINDOW)?;
+            let used = self.server_cpu().zip(before).map(|(after, before)| after - before);
+            Ok(used.filter(|&used| used <= WINDOW / 20).map(drop))
+        })
+    }
+
+    /// Flushes what the members left in the page cache, which would else be written at any time.
+    pub fn write_out(&self) -> Result<()> {
+        Ok(rustix::fs::syncfs(File::open(&self.directory)?)?)
     }
 
     fn signal_all(&mut self, signal: Signal) -> Result<()> {
@@ -147,6 +157,14 @@ impl<'a> Cluster<'a> {
 impl Observer for Cluster<'_> {
     fn server_cpu(&self) -> Option<Duration> {
         self.members.iter().map(|member| member.process.cpu_time()).sum()
+    }
+
+    /// A line every half minute, so only long runs say anything.
+    fn progress(&self, elapsed: Duration, per_second: f64) {
+        let seconds = elapsed.as_secs();
+        if seconds > 0 && seconds.is_multiple_of(30) {
+            eprintln!("{seconds:6} s  {:>8}", table::rate(per_second));
+        }
     }
 }
 

@@ -41,13 +41,22 @@ impl<'a> Contestant<'a> {
         }
         self.cluster.await_service()?;
         let sample = self.measure(kind, is_first)?;
-        // A pause would itself be a failure to members that are timed on failures. They hold
-        // almost no data, so they have no work to do while idle.
-        self.is_paused = self.options.only.is_none() && self.group != Group::Failover;
-        if self.is_paused {
-            self.cluster.pause()?;
+        if self.options.only.is_none() {
+            self.step_aside()?;
         }
         Ok(sample)
+    }
+
+    /// Leaves the CPUs and the disk to the other product.
+    fn step_aside(&mut self) -> Result<()> {
+        // Members with their usual timeouts would take a pause for a failure, and elect.
+        self.is_paused = match self.group {
+            Group::Failover => false,
+            Group::Ensemble => self.cluster.product == Product::Stock,
+            _ => true,
+        };
+        if self.is_paused { self.cluster.pause() } else { self.cluster.await_rest() }?;
+        self.cluster.write_out()
     }
 
     fn measure(&mut self, kind: Kind, is_first: bool) -> Result<Sample> {

@@ -20,11 +20,25 @@ use crate::load::{self, Tree, with_session};
 pub fn memory(cluster: &Cluster, rest: Duration) -> Result<Sample> {
     let server = &cluster.members[0].process;
     if cluster.product == Product::Stock {
-        process::run(Command::new("jcmd").args([&server.id().to_string(), "GC.run"]))
+        collect_garbage(server.id())
             .context("measuring stock's memory needs jcmd, which comes with a JDK")?;
     }
     interrupt::sleep(rest)?;
     Ok(Sample::plain(server.resident_bytes()? as f64))
+}
+
+/// Has a JVM give back all the heap that it can. It gets its usual ratios again afterwards, since
+/// with so little room any load would be one full collection after another.
+fn collect_garbage(jvm: u32) -> Result<()> {
+    [
+        "VM.set_flag MinHeapFreeRatio 0",
+        "VM.set_flag MaxHeapFreeRatio 0",
+        "GC.run",
+        "VM.set_flag MaxHeapFreeRatio 70",
+        "VM.set_flag MinHeapFreeRatio 40",
+    ]
+    .iter()
+    .try_for_each(|order| process::run(Command::new("jcmd").args([&jvm.to_string(), *order])))
 }
 
 /// Brings the server to where it restarts from a snapshot, and restarts it once.
@@ -53,7 +67,9 @@ pub fn restart(cluster: &mut Cluster, tree: &Tree) -> Result<Sample> {
     cluster.restart(0)?;
     let mut client = interrupt::wait_for("an answer after the restart", || {
         cluster.check_alive()?;
-        unless_disconnected(Client::connect(host))
+        // Stock never answers a handshake that comes just after it has opened its port.
+        let patience = (start.elapsed() / 10).max(Duration::from_millis(250));
+        unless_disconnected(Client::connect_within(host, patience))
     })?;
     load::verify_node(&mut client, tree, tree.nodes() - 1)?;
     let taken = start.elapsed();

@@ -102,6 +102,7 @@ fn is_readable_by(socket: &TcpStream, deadline: Instant) -> io::Result<bool> {
 mod tests {
     use super::*;
 
+    /// A lower bound on a delay holds however slow the machine is.
     #[test]
     fn an_echo_comes_back_whole_and_no_sooner_than_two_delays() {
         let delay = Duration::from_millis(20);

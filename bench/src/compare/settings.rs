@@ -23,7 +23,9 @@ impl Tuning {
                 "-XX:+UseParallelGC -Xms3g -Xmx8g -Xmn2g -XX:+UseTransparentHugePages \
                  -XX:+AlwaysPreTouch"
             }
-            Tuning::Memory => "-XX:+UseSerialGC -Xms16m -Xmx8g -XX:-ShrinkHeapInSteps",
+            Tuning::Memory => {
+                "-XX:+UseSerialGC -Xms16m -Xmx8g -XX:MaxNewSize=16m -XX:-ShrinkHeapInSteps"
+            }
             Tuning::Restart => "-XX:+UseParallelGC -Xms8g -Xmx8g -XX:+UseTransparentHugePages",
         }
     }
