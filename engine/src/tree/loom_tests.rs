@@ -12,27 +12,19 @@ use super::testing::{create, data, delete, rooted};
 use super::{Reader, Tree};
 use crate::snapshot::SnapshotJob;
 
-/// Each one more multiplies the time by about twenty.
-const PREEMPTIONS: usize = 3;
 /// loom's own stacks are too small for a tree.
 const STACK: usize = 64 << 10;
 
 /// Runs `write` beside `read`, on a tree whose `/a` holds the byte 0.
 fn check(write: fn(&mut Tree), read: fn(&mut Reader)) {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound.get_or_insert(PREEMPTIONS);
-    model.check(move || {
+    loom::model(move || {
         let writer = spawn(move || {
             let mut tree = rooted();
             create(&mut tree, Zxid::ZERO, b"/a", data(&[0]));
             tree.prune();
             let mut reader = tree.reader();
-            let reading = spawn(move || {
-                read(&mut reader);
-                reader
-            });
+            let reading = spawn(move || read(&mut reader));
             write(&mut tree);
-            // Both are dropped here, since loom does not see what an `Arc` synchronises.
             reading.join().unwrap();
         });
         writer.join().unwrap();
@@ -137,6 +129,22 @@ fn children_are_listed_as_of_the_cursor_while_their_list_changes() {
         |reader| {
             let expected = [b"a", b"b"][reader.catch_up().0 as usize];
             assert_eq!(reader.view().children(path::ROOT), [expected]);
+        },
+    );
+}
+
+#[test]
+fn what_a_roll_back_uncovers_is_whole() {
+    check(
+        |tree| {
+            create(tree, Zxid(1), b"/b", data(&[]));
+            let savepoint = tree.savepoint();
+            create(tree, Zxid(2), b"/c", data(&[]));
+            tree.roll_back(savepoint);
+        },
+        |reader| {
+            assert_eq!(reader.view().get(path::ROOT).unwrap().meta.num_children, 1);
+            assert_eq!(reader.view().children(path::ROOT), [b"a"]);
         },
     );
 }
