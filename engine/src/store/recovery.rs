@@ -1,0 +1,253 @@
+//! Opening the two directories, and rebuilding the state from them.
+//!
+//! | What is found | What it means |
+//! |---|---|
+//! | A bad batch in the last segment, and no header after it | A torn write, never acknowledged: dropped |
+//! | A bad batch, and a header after it | Damage |
+//! | A segment that ends before the zxid that the next continues from | Damage |
+//! | A segment that goes past the zxid that a later one continues from | Truncated: the excess is ignored |
+//! | No first header in a segment, but a later header or segment | Damage |
+//! | A gap in the numbers, or no blank segment at the end | A lost file |
+//! | A bad snapshot | The one before is used, if its log is there |
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use zabra_proto::Zxid;
+
+use super::segment::{Batches, Header, Index, Place, Span};
+use super::{BLOCK, Disk, Log, LogSettings, Promise, SnapshotName, Store, StoreError, names};
+use crate::outcome::Outcomes;
+use crate::snapshot::SnapshotError;
+use crate::state::State;
+use crate::txn::Batch;
+
+const FIRST_SEGMENT: u64 = 1;
+
+pub struct Recovered {
+    /// Holds what the log shows to be committed.
+    pub state: State,
+    /// The rest of the log. A leader decides what becomes of it.
+    pub tail: Vec<Batch>,
+    pub log: Log,
+    pub promise: Promise,
+    /// The snapshot that the state was loaded from, and how many bytes were replayed onto it.
+    pub snapshot: Option<SnapshotName>,
+    pub replayed: u64,
+}
+
+impl<D: Disk> Store<D> {
+    /// Opens two existing directories. If they are new, `random` becomes their salt.
+    ///
+    /// When it fails, it has changed nothing.
+    pub fn open(
+        disk: D,
+        [data_dir, log_dir]: [PathBuf; 2],
+        settings: LogSettings,
+        random: u64,
+    ) -> Result<(Store<D>, Recovered), StoreError> {
+        let segment_size = settings.segment_size;
+        let mut store = Store { disk, data_dir, log_dir, salt: random, segment_size };
+        let promise = store.identify()?;
+        let (snapshot, state) = store.load_snapshot()?;
+        let first_segment = snapshot.map_or(FIRST_SEGMENT, |name| name.segment);
+        let (index, blank) = store.survey(first_segment)?;
+        let mut replay = Replay { state, tail: VecDeque::new(), replayed: 0 };
+        store.replay(&index, &mut replay)?;
+        store.remove_unfinished()?;
+
+        let log = Log::new(settings, store.salt, index, blank, replay.reached());
+        let Replay { state, tail, replayed } = replay;
+        Ok((store, Recovered { state, tail: tail.into(), log, promise, snapshot, replayed }))
+    }
+
+    /// Makes sure that the directories belong together, or sets them up.
+    fn identify(&mut self) -> Result<Promise, StoreError> {
+        let missing = |dir: &PathBuf| StoreError::Missing { file: dir.join(names::IDENTITY) };
+        match (self.read_identity(&self.data_dir)?, self.read_identity(&self.log_dir)?) {
+            (Some(data), Some(log)) if data.salt == log.salt => {
+                self.salt = data.salt;
+                Ok(data.promise)
+            }
+            (Some(_), Some(_)) => Err(StoreError::Mismatched {
+                data_dir: self.data_dir.clone(),
+                log_dir: self.log_dir.clone(),
+            }),
+            (Some(_), None) => Err(missing(&self.log_dir)),
+            (None, _) if self.has_been_used()? => Err(missing(&self.data_dir)),
+            (None, _) => {
+                for segment in [FIRST_SEGMENT, FIRST_SEGMENT + 1] {
+                    self.prepare(segment, false)?;
+                }
+                // The one in `dataDir` comes last, and marks the set-up as complete.
+                self.write_identity(&self.log_dir, Promise::BLANK)?;
+                self.write_identity(&self.data_dir, Promise::BLANK)?;
+                Ok(Promise::BLANK)
+            }
+        }
+    }
+
+    /// Whether there is more than an interrupted set-up can have left.
+    fn has_been_used(&self) -> Result<bool, StoreError> {
+        for segment in self.segments()? {
+            if self.read_segment(segment, BLOCK as u64)?.bytes.iter().any(|&byte| byte != 0) {
+                return Ok(true);
+            }
+        }
+        Ok(!self.snapshots()?.is_empty())
+    }
+
+    /// The newest snapshot that is intact, or else the empty state.
+    fn load_snapshot(&self) -> Result<(Option<SnapshotName>, State), StoreError> {
+        let mut first_error = None;
+        for name in self.snapshots()?.into_iter().rev() {
+            let file = self.snapshot_path(name);
+            let state = self.open_snapshot(&file).and_then(|snapshot| {
+                let state = State::from_snapshot(snapshot).ok();
+                let source = SnapshotError::BadTrailer;
+                state.ok_or(StoreError::BadSnapshot { file: file.clone(), source })
+            });
+            match state {
+                Ok(state) if first_error.is_none() || self.has_log_from(name.segment)? => {
+                    return Ok((Some(name), state));
+                }
+                Ok(_) => break,
+                Err(error) => {
+                    tracing::warn!("{} is bad, so an older snapshot is tried", file.display());
+                    first_error.get_or_insert(error);
+                }
+            }
+        }
+        match first_error {
+            Some(error) if !self.has_log_from(FIRST_SEGMENT)? => Err(error),
+            _ => Ok((None, State::genesis())),
+        }
+    }
+
+    fn has_log_from(&self, segment: u64) -> Result<bool, StoreError> {
+        Ok(self.segments()?.contains(&segment))
+    }
+
+    /// Reads the first header of each segment from `first` on. Also returns the blank ones.
+    fn survey(&self, first: u64) -> Result<(Index, Range<u64>), StoreError> {
+        let missing = |segment| StoreError::Missing { file: self.segment_path(segment) };
+        let (mut index, mut blank) = (Index::default(), first..first);
+        for segment in self.segments()?.into_iter().filter(|&segment| segment >= first) {
+            if segment != blank.end {
+                return Err(missing(blank.end));
+            }
+            let start = self.read_segment(segment, BLOCK as u64)?;
+            match Header::at(&start.bytes, start.place) {
+                Some(_) if !blank.is_empty() => return Err(self.damage_at_start(blank.start)),
+                Some(header) => {
+                    index.push(segment, header.previous);
+                    blank.start = segment + 1;
+                }
+                None => {}
+            }
+            blank.end = segment + 1;
+        }
+        if blank.is_empty() {
+            return Err(missing(blank.start));
+        }
+        let first_blank = self.read_segment(blank.start, u64::MAX)?;
+        if Header::any_after(&first_blank.bytes, first_blank.place) {
+            return Err(self.damage_at_start(blank.start));
+        }
+        Ok((index, blank))
+    }
+
+    fn replay(&self, index: &Index, replay: &mut Replay) -> Result<(), StoreError> {
+        let Some((first_segment, _)) = index.first() else { return Ok(()) };
+        loop {
+            let span = index.span(replay.reached(), Zxid::NONE);
+            let span = span.ok_or_else(|| self.damage_at_start(first_segment))?;
+            let file = self.segment_path(span.segment);
+            let rest = self.read_span(span, |batch, committed| {
+                let added = replay.add(batch, committed);
+                added.map_err(|source| StoreError::DoesNotApply { file: file.clone(), source })
+            })?;
+            if span.until == Zxid::NONE {
+                if Header::any_after(&rest.bytes, rest.place) {
+                    return Err(self.damage(rest.place));
+                }
+                // A process that was killed may have left it in the disk's cache alone.
+                return self.disk.flush(&file).map_err(StoreError::io(&file));
+            }
+        }
+    }
+
+    /// Visits the batches of `span`, each with its commit mark. A span that ends at
+    /// [`Zxid::NONE`] goes as far as the intact batches do.
+    pub(super) fn read_span(
+        &self,
+        span: Span,
+        mut visit: impl FnMut(Batch, Zxid) -> Result<(), StoreError>,
+    ) -> Result<Batches, StoreError> {
+        let mut batches = self.read_segment(span.segment, u64::MAX)?;
+        let (mut reached, mut has_begun) = (span.after, false);
+        while reached < span.until {
+            let place = batches.place;
+            let Some((batch, committed)) = batches.next() else {
+                // The zxid that the span follows was durable here, unless it precedes the segment.
+                let may_end = span.until == Zxid::NONE && (has_begun || place.offset == 0);
+                return if may_end { Ok(batches) } else { Err(self.damage(place)) };
+            };
+            if batch.last >= reached {
+                let batch = span.trim(batch, reached).ok_or_else(|| self.damage(place))?;
+                (reached, has_begun) = (batch.last, true);
+                visit(batch, committed)?;
+            }
+        }
+        Ok(batches)
+    }
+
+    fn read_segment(&self, segment: u64, limit: u64) -> Result<Batches, StoreError> {
+        let file = self.segment_path(segment);
+        let bytes = self.disk.read(&file, limit).map_err(StoreError::io(&file))?;
+        Ok(Batches::new(bytes, self.salt, segment))
+    }
+
+    fn damage(&self, place: Place) -> StoreError {
+        StoreError::Damaged { file: self.segment_path(place.segment), offset: place.offset }
+    }
+
+    fn damage_at_start(&self, segment: u64) -> StoreError {
+        self.damage(Place { salt: self.salt, segment, offset: 0 })
+    }
+
+    fn remove_unfinished(&self) -> Result<(), StoreError> {
+        for dir in [&self.data_dir, &self.log_dir] {
+            let unfinished = |name: &str| name.ends_with(names::UNFINISHED).then(|| dir.join(name));
+            self.list(dir, unfinished)?.iter().try_for_each(|file| self.remove(file))?;
+        }
+        Ok(())
+    }
+}
+
+/// Applies each batch once a commit mark has covered it.
+struct Replay {
+    state: State,
+    tail: VecDeque<Batch>,
+    replayed: u64,
+}
+
+impl Replay {
+    fn reached(&self) -> Zxid {
+        self.tail.back().map_or(self.state.zxid(), |batch| batch.last)
+    }
+
+    fn add(&mut self, batch: Batch, committed: Zxid) -> Result<(), crate::state::ApplyError> {
+        if !batch.txns.is_empty() {
+            self.tail.push_back(batch);
+        }
+        while let Some(batch) = self.tail.pop_front_if(|batch| batch.last <= committed) {
+            self.state.apply(&batch, &mut Outcomes::default())?;
+            self.state.commit(batch.last).publish();
+            self.state.tidy();
+            self.replayed += batch.txns.len() as u64;
+        }
+        Ok(())
+    }
+}
