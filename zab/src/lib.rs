@@ -1,0 +1,28 @@
+//! Zab as pure state machines. A [`Replica`] takes [`Input`]s and the time, and gives [`Action`]s.
+//! The server and the simulator both drive it, and a standalone server is an ensemble of one.
+//!
+//! 1. **Election.** Members tell each other their [`Status`]. One whose history is as good as that
+//!    of a leaderless quorum stands, in an epoch above all that it has heard of.
+//! 2. **Discovery.** The others promise that epoch on disk, and ask to follow.
+//! 3. **Synchronisation.** The leader orders a first transaction, the *marker*, and streams each
+//!    follower what it lacks: after a DIFF, a TRUNC or a SNAP. Acknowledgements count only from
+//!    the marker on, so committing it commits the whole history.
+//! 4. **Broadcast.** The same stream goes on, with the clients' writes.
+
+mod election;
+mod follower;
+mod interface;
+mod journal;
+mod leader;
+mod member;
+mod message;
+mod origin;
+mod peers;
+mod replica;
+mod settings;
+mod snapshots;
+
+pub use interface::{Action, Clock, Fault, Input, Mode, Summary};
+pub use message::{Body, Channel, Message, Payload, Position, Stance, Status};
+pub use replica::Replica;
+pub use settings::{MemberId, Settings, SnapshotRules};

@@ -1,0 +1,184 @@
+//! Following a leader, as a voter or as an observer.
+
+use zabra_engine::Time;
+use zabra_engine::store::Chore;
+use zabra_engine::txn::Batch;
+use zabra_proto::Zxid;
+
+use crate::journal::Proposal;
+use crate::member::Member;
+use crate::{Body, Fault, MemberId, Payload, Stance, Status};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    /// Waiting for the disk, so that what it reports is what it could rebuild.
+    Settling,
+    Asked,
+    /// So much of the leader's snapshot has arrived.
+    Receiving(u64),
+    /// Its history is a prefix of the leader's.
+    Streaming,
+    /// The leader's batch that ends here gives another state. A commit of it would show that the
+    /// majority sides with the leader.
+    Disputing(Zxid),
+}
+
+pub struct Follower {
+    pub leader: MemberId,
+    turn: u64,
+    phase: Phase,
+    ready_at: Zxid,
+    /// The leader's commit mark.
+    committed: Zxid,
+    acked: Option<Zxid>,
+    progress_at: Time,
+}
+
+impl Follower {
+    pub fn new(member: &mut Member, turn: u64, leader: MemberId, status: Status) -> Follower {
+        tracing::info!("following member {leader} in epoch {}", status.epoch);
+        member.promise(status.epoch, status.last);
+        Follower {
+            leader,
+            turn,
+            phase: Phase::Settling,
+            ready_at: Zxid::NONE,
+            committed: Zxid::ZERO,
+            acked: None,
+            progress_at: member.now,
+        }
+    }
+
+    /// Whether it has caught up, and may serve clients.
+    pub fn is_ready(&self, member: &Member) -> bool {
+        self.phase == Phase::Streaming && member.journal.committed() >= self.ready_at
+    }
+
+    /// Whether the leader still stands or leads in the epoch that it was promised.
+    pub fn has_leader(&self, member: &Member) -> bool {
+        member.peers.status(self.leader).is_some_and(|(_, status)| {
+            matches!(status.stance, Stance::Standing | Stance::Leading)
+                && status.epoch == member.promise.epoch
+        })
+    }
+
+    fn send(&self, member: &mut Member, body: Body) {
+        member.send(self.leader, self.turn, body);
+    }
+
+    pub fn on_message(&mut self, member: &mut Member, turn: u64, body: Body) {
+        if turn != self.turn {
+            return;
+        }
+        match body {
+            Body::Ping { round } => self.send(member, Body::Pong { round }),
+            Body::Confirm { number, zxid } => member.origin.on_confirmed(number, zxid),
+            body => match self.on_history(member, body) {
+                Ok(()) => self.progress_at = member.now,
+                Err(body) => {
+                    member.hang_up(self.leader, format_args!("{body} while {:?}", self.phase))
+                }
+            },
+        }
+    }
+
+    /// Fails with a description of a message that does not fit.
+    fn on_history(&mut self, member: &mut Member, body: Body) -> Result<(), String> {
+        match (self.phase, body) {
+            (Phase::Asked, Body::Diff { from, ready_at }) if member.journal.state.is_open(from) => {
+                if from < member.journal.last() {
+                    tracing::info!("dropping the transactions after {from}, which never committed");
+                    member.journal.truncate(from);
+                }
+                (self.phase, self.ready_at) = (Phase::Streaming, ready_at);
+            }
+            (phase, Body::Snap { offset, total, ready_at, part: Payload(bytes) })
+                if phase == Phase::Receiving(offset) || (phase == Phase::Asked && offset == 0) =>
+            {
+                let received = offset + bytes.len() as u64;
+                (self.phase, self.ready_at) = (Phase::Receiving(received), ready_at);
+                member.store(Chore::Receive { offset, bytes });
+                if received == total {
+                    let segment = member.journal.log.set_aside();
+                    member.is_installing = true;
+                    member.store(Chore::Install { segment });
+                }
+            }
+            (Phase::Streaming, Body::Propose { previous, last, digest, committed, txns })
+                if previous == member.journal.last() =>
+            {
+                self.committed = committed;
+                let batch = Batch { previous, last, txns: txns.0 };
+                if !member.journal.accept(Proposal { batch, digest }) {
+                    tracing::error!("at {last}, this member's state differs from the leader's");
+                    self.phase = Phase::Disputing(last);
+                    self.send(member, Body::Dispute {});
+                }
+            }
+            (Phase::Streaming | Phase::Disputing(_), Body::Commit { committed })
+            | (Phase::Disputing(_), Body::Propose { committed, .. }) => self.committed = committed,
+            (_, body) => return Err(format!("it sent {body:?}")),
+        }
+        Ok(())
+    }
+
+    pub fn on_stored(&mut self, member: &mut Member, length: u64) {
+        if let Phase::Receiving(_) = self.phase {
+            self.send(member, Body::Stored { length });
+        }
+    }
+
+    pub fn on_installed(&mut self, member: &Member) {
+        if let Phase::Receiving(_) = self.phase {
+            (self.phase, self.progress_at) = (Phase::Streaming, member.now);
+        }
+    }
+
+    pub fn advance(&mut self, member: &mut Member) -> Result<(), Fault> {
+        match self.phase {
+            Phase::Settling if member.is_settled() => {
+                self.phase = Phase::Asked;
+                let follow = Body::Follow {
+                    epoch: member.promise.epoch,
+                    ensemble: member.journal.ensemble(),
+                    blank: member.is_blank(),
+                    position: member.journal.position(),
+                };
+                self.send(member, follow);
+            }
+            Phase::Streaming => self.stream(member),
+            Phase::Disputing(zxid) if self.committed >= zxid => return Err(Fault::Diverged(zxid)),
+            _ => {}
+        }
+        if self.next_deadline(member).is_some_and(|deadline| member.now >= deadline) {
+            member.hang_up(self.leader, "it sent nothing to catch up with for initLimit ticks");
+        }
+        Ok(())
+    }
+
+    fn stream(&mut self, member: &mut Member) {
+        // An acknowledgement promises to outlive a power cut, so only the disk may cause one.
+        let zxid = member.journal.log.durable();
+        if self.acked.replace(zxid) != Some(zxid) {
+            self.send(member, Body::Ack { zxid });
+        }
+        member.commit(self.committed.min(member.journal.last()));
+        if self.is_ready(member) {
+            while let Some((first, submissions)) = member.origin.next_submissions() {
+                self.send(member, Body::Submit { first, submissions: Payload(submissions) });
+            }
+            if let Some((number, sessions)) = member.origin.next_barrier() {
+                self.send(member, Body::Barrier { number, sessions });
+            }
+        }
+    }
+
+    /// Whether the log must be left alone: a truncation or a snapshot may be about to change it.
+    pub fn holds_log(&self) -> bool {
+        matches!(self.phase, Phase::Asked | Phase::Receiving(_))
+    }
+
+    fn next_deadline(&self, member: &Member) -> Option<Time> {
+        (!self.is_ready(member)).then_some(self.progress_at + member.settings.init_limit)
+    }
+}

@@ -1,0 +1,237 @@
+//! The leader's stream to one follower or observer. It has its own pace and its own bound on
+//! memory, so that a slow learner slows nobody else.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use zabra_engine::Time;
+use zabra_engine::snapshot::Snapshot;
+use zabra_engine::store::{Chore, Span, StoreError};
+use zabra_engine::txn::Batch;
+use zabra_proto::Zxid;
+
+use crate::journal::{Journal, Proposal, footprint};
+use crate::member::Member;
+use crate::{Action, Body, MemberId, Payload, Position};
+
+/// The log is sent rather than a snapshot unless it is longer by this much, since a snapshot
+/// costs the follower its clients' connections.
+const LOG_PREFERRED_BY: u64 = 64 << 20;
+
+enum Stream {
+    NotStarted,
+    /// How much of the file has been sent, and stored.
+    Snapshot {
+        snapshot: Arc<Snapshot>,
+        sent: u64,
+        stored: u64,
+    },
+    Log,
+}
+
+pub struct Learner {
+    pub id: MemberId,
+    pub turn: u64,
+    pub votes: bool,
+    pub blank: bool,
+    /// Its history when it asked to follow.
+    pub position: Position,
+    /// A blank voter counts for nothing until this round is confirmed: the leader might be one
+    /// that it had promised, before it lost its disk, not to follow.
+    pub awaits_round: Option<u64>,
+    pub ponged: u64,
+    pub disputes: bool,
+    pub acked: Zxid,
+
+    stream: Stream,
+    ready_at: Zxid,
+    sent: Zxid,
+    told_committed: Zxid,
+    /// The last zxid and the size of each batch that is not acknowledged.
+    unacked: VecDeque<(Zxid, usize)>,
+    unacked_bytes: usize,
+    /// History that is being read back from the log, or has been.
+    reading: Option<Span>,
+    backlog: VecDeque<Batch>,
+    pub progress_at: Time,
+}
+
+impl Learner {
+    pub fn new(member: &Member, id: MemberId, turn: u64, blank: bool, position: Position) -> Self {
+        Learner {
+            id,
+            turn,
+            votes: member.settings.votes(id),
+            blank,
+            position,
+            awaits_round: None,
+            ponged: 0,
+            disputes: false,
+            acked: Zxid::ZERO,
+            stream: Stream::NotStarted,
+            ready_at: Zxid::NONE,
+            sent: Zxid::ZERO,
+            told_committed: Zxid::ZERO,
+            unacked: VecDeque::new(),
+            unacked_bytes: 0,
+            reading: None,
+            backlog: VecDeque::new(),
+            progress_at: member.now,
+        }
+    }
+
+    /// Whether it is part of quorums.
+    pub fn counts(&self) -> bool {
+        self.votes && self.awaits_round.is_none()
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.acked >= self.ready_at
+    }
+
+    /// The oldest segment that it has yet to be sent.
+    pub fn needed_segment(&self, journal: &Journal) -> Option<u64> {
+        let span = journal.log.span_after(self.sent)?;
+        (!matches!(self.stream, Stream::NotStarted)).then_some(span.segment)
+    }
+
+    pub fn send(&self, member: &mut Member, body: Body) {
+        member.send(self.id, self.turn, body);
+    }
+
+    pub fn on_ack(&mut self, member: &mut Member, zxid: Zxid) {
+        if matches!(self.stream, Stream::NotStarted) || zxid > self.sent {
+            return member.hang_up(self.id, format_args!("it acknowledged {zxid}, unsent"));
+        }
+        (self.stream, self.acked, self.progress_at) = (Stream::Log, zxid, member.now);
+        while let Some((_, size)) = self.unacked.pop_front_if(|(last, _)| *last <= zxid) {
+            self.unacked_bytes -= size;
+        }
+    }
+
+    pub fn on_stored(&mut self, now: Time, length: u64) {
+        if let Stream::Snapshot { stored, .. } = &mut self.stream {
+            (*stored, self.progress_at) = (length, now);
+        }
+    }
+
+    pub fn on_read(
+        &mut self,
+        member: &mut Member,
+        span: Span,
+        read: Result<Vec<Batch>, StoreError>,
+    ) {
+        if self.reading.take_if(|awaited| *awaited == span).is_some() {
+            match read {
+                Ok(batches) => self.backlog = batches.into(),
+                Err(error) => member.hang_up(self.id, error),
+            }
+        }
+    }
+
+    /// Sends what the learner has room for. `marker` is the epoch's first zxid.
+    pub fn advance(&mut self, member: &mut Member, marker: Zxid) {
+        if self.next_deadline(member).is_some_and(|deadline| member.now >= deadline) {
+            return member.hang_up(self.id, "it has stopped making progress");
+        }
+        if matches!(self.stream, Stream::NotStarted) && self.awaits_round.is_none() {
+            self.start(member, marker);
+        }
+        match self.stream {
+            Stream::NotStarted => {}
+            Stream::Snapshot { .. } => self.send_snapshot(member),
+            Stream::Log => self.send_log(member),
+        }
+    }
+
+    fn start(&mut self, member: &mut Member, marker: Zxid) {
+        let (journal, id) = (&member.journal, self.id);
+        let from = self.position.shared_with(&journal.position());
+        (self.ready_at, self.progress_at) = (marker.max(journal.committed()), member.now);
+        match journal.state.base().filter(|base| is_better_than_log(base, from, journal)) {
+            Some(snapshot) => {
+                tracing::info!(
+                    "member {id} is at {from}, and gets the snapshot of {}",
+                    snapshot.zxid()
+                );
+                self.sent = snapshot.zxid();
+                self.stream = Stream::Snapshot { snapshot: snapshot.clone(), sent: 0, stored: 0 };
+            }
+            None => {
+                tracing::info!("member {id} gets the transactions after {from}");
+                (self.sent, self.stream) = (from, Stream::Log);
+                self.send(member, Body::Diff { from, ready_at: self.ready_at });
+            }
+        }
+    }
+
+    fn send_snapshot(&mut self, member: &mut Member) {
+        let Stream::Snapshot { snapshot, sent, stored } = &mut self.stream else { return };
+        let (file, window) = (snapshot.bytes(), member.settings.window as u64);
+        let total = file.len() as u64;
+        while *sent < total && sent.saturating_sub(*stored) < window {
+            let offset = *sent;
+            *sent = total.min(offset + window.div_ceil(16));
+            let part = Payload(file.slice(offset as usize..*sent as usize));
+            let body = Body::Snap { offset, total, ready_at: self.ready_at, part };
+            member.send(self.id, self.turn, body);
+        }
+    }
+
+    fn send_log(&mut self, member: &mut Member) {
+        let committed = member.journal.committed();
+        while self.unacked_bytes < member.settings.window
+            && let Some(Proposal { batch, digest }) = self.next_proposal(member)
+        {
+            if self.unacked.is_empty() {
+                self.progress_at = member.now;
+            }
+            self.unacked.push_back((batch.last, footprint(&batch)));
+            self.unacked_bytes += footprint(&batch);
+            (self.sent, self.told_committed) = (batch.last, committed);
+            let Batch { previous, last, txns } = batch;
+            let txns = Payload(txns);
+            self.send(member, Body::Propose { previous, last, digest, committed, txns });
+        }
+        if std::mem::replace(&mut self.told_committed, committed) != committed {
+            self.send(member, Body::Commit { committed });
+        }
+    }
+
+    fn next_proposal(&mut self, member: &mut Member) -> Option<Proposal> {
+        if self.sent == member.journal.last() || self.reading.is_some() {
+            return None;
+        }
+        let read_back = self.backlog.pop_front().map(|batch| Proposal { batch, digest: 0 });
+        let proposal = read_back.or_else(|| member.journal.recent_after(self.sent));
+        if proposal.is_none() {
+            self.reading = member.journal.log.span_after(self.sent).filter(|s| s.after < s.until);
+            match self.reading {
+                Some(span) => {
+                    member.actions.push(Action::Chore(Chore::Read { reader: self.id, span }))
+                }
+                None => member.hang_up(self.id, format_args!("the log lacks {}", self.sent)),
+            }
+        }
+        proposal
+    }
+
+    fn next_deadline(&self, member: &Member) -> Option<Time> {
+        match self.is_synced() {
+            true if self.unacked.is_empty() => None,
+            true => Some(self.progress_at + member.settings.sync_limit),
+            false => Some(self.progress_at + member.settings.init_limit),
+        }
+    }
+}
+
+/// Whether a follower that has the history up to `from` should get `snapshot`.
+fn is_better_than_log(snapshot: &Snapshot, from: Zxid, journal: &Journal) -> bool {
+    if from >= snapshot.zxid() || journal.recent_after(from).is_some() {
+        return false;
+    }
+    journal.log.span_after(from).is_none_or(|span| {
+        let segments = journal.log.segment_after(snapshot.zxid()) - span.segment;
+        segments * journal.log.segment_size() > snapshot.bytes().len() as u64 + LOG_PREFERRED_BY
+    })
+}

@@ -1,0 +1,52 @@
+//! Rounds in which a quorum confirms that the leader still leads.
+
+use std::collections::VecDeque;
+
+use zabra_proto::Zxid;
+
+use crate::MemberId;
+
+/// A member's barriers, up to a number.
+pub struct Waiter {
+    pub member: MemberId,
+    pub turn: u64,
+    pub number: u64,
+    /// What the member must have committed before it lets them through.
+    pub zxid: Zxid,
+}
+
+#[derive(Default)]
+pub struct Rounds {
+    started: u64,
+    is_wanted: bool,
+    waiters: VecDeque<(u64, Waiter)>,
+}
+
+impl Rounds {
+    /// Asks for a round that starts after this moment, and returns its number.
+    pub fn request(&mut self) -> u64 {
+        self.is_wanted = true;
+        self.started + 1
+    }
+
+    pub fn wait(&mut self, waiter: Waiter) {
+        let round = self.request();
+        self.waiters.push_back((round, waiter));
+    }
+
+    /// The round to start now, if one was asked for.
+    pub fn start(&mut self) -> Option<u64> {
+        std::mem::take(&mut self.is_wanted).then(|| {
+            self.started += 1;
+            self.started
+        })
+    }
+
+    pub fn latest(&self) -> u64 {
+        self.started
+    }
+
+    pub fn next_confirmed(&mut self, confirmed: u64) -> Option<Waiter> {
+        self.waiters.pop_front_if(|(round, _)| *round <= confirmed).map(|(_, waiter)| waiter)
+    }
+}

@@ -1,0 +1,129 @@
+//! Giving writes their zxids: the clients' writes, and the leader's own.
+
+use zabra_engine::Time;
+use zabra_engine::state::{Draft, Expiry, Stamp, Sweeper};
+use zabra_engine::submission;
+use zabra_engine::tree::PREFETCH_GROUP;
+use zabra_engine::txn::{Batch, Change, Serial};
+use zabra_proto::jute::Malformed;
+use zabra_proto::{SessionId, Zxid};
+
+use crate::member::Member;
+
+/// A batch this large leaves for the followers even while the disk is busy.
+const FULL_BATCH: usize = 1 << 20;
+/// So that a mass expiry does not hold up other clients.
+const EXPIRIES_AT_ONCE: usize = 256;
+
+pub struct Sequencer {
+    draft: Draft,
+    expiry: Expiry,
+    sweeper: Sweeper,
+    /// The zxid of the latest expiry.
+    pub last_expiry: Zxid,
+}
+
+impl Sequencer {
+    /// Orders the marker of the member's epoch.
+    pub fn begin(member: &mut Member) -> Sequencer {
+        let Member { settings, journal, random, .. } = member;
+        let mut draft = Draft::default();
+        let zxid = Zxid::new(member.promise.epoch, settings.first_counter);
+        let marker = Change::NewEpoch { ensemble: random.u64(1..), config: &settings.config_text };
+        let stamp = Stamp { zxid, time: member.wall_ms };
+        journal.state.order_own(stamp, SessionId::NONE, marker, &mut draft);
+        let (expiry, sweeper) =
+            (Expiry::new(settings.tick), Sweeper::new(settings.sweeps, member.now));
+        let mut sequencer = Sequencer { draft, expiry, sweeper, last_expiry: Zxid::ZERO };
+        sequencer.cut(member);
+        sequencer
+    }
+
+    /// `None` when the epoch's counter is spent.
+    pub fn next_stamp(member: &Member) -> Option<Stamp> {
+        Some(Stamp { zxid: member.journal.state.zxid().next()?, time: member.wall_ms })
+    }
+
+    /// Orders the writes that come next from their origin, and skips those already in the history.
+    pub fn order(
+        &mut self,
+        member: &mut Member,
+        first: Serial,
+        submissions: &[u8],
+    ) -> Result<(), Malformed> {
+        let ordered = member.journal.state.last_serial(first.origin);
+        let Some(repeated) = (ordered + 1).checked_sub(first.number) else {
+            // After the counter ran out, writes are left for the next epoch.
+            return Self::next_stamp(member).map_or(Ok(()), |_| Err(Malformed));
+        };
+        let mut submissions = submission::split(submissions).skip(repeated as usize).peekable();
+        let mut serial = Serial { number: ordered, ..first };
+        let mut group = Vec::with_capacity(PREFETCH_GROUP);
+        while submissions.peek().is_some() {
+            group.extend(submissions.by_ref().take(PREFETCH_GROUP));
+            let paths = group.iter().filter_map(|submission| submission.as_ref().ok()?.path());
+            member.journal.state.head().prefetch(paths);
+            for submission in group.drain(..) {
+                let Some(stamp) = Self::next_stamp(member) else { return Ok(()) };
+                serial.number += 1;
+                let (state, rules) = (&mut member.journal.state, member.settings.rules);
+                let opened = state.order(stamp, serial, submission?, rules, &mut self.draft);
+                self.keep_alive(member, opened);
+                if self.draft.txns.len() >= FULL_BATCH {
+                    self.cut(member);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each session a whole timeout, and the time that its next report may take to be made.
+    #[inline]
+    pub fn keep_alive(&mut self, member: &Member, sessions: impl IntoIterator<Item = SessionId>) {
+        for id in sessions {
+            if let Some(session) = member.journal.state.head().session(id) {
+                let grace = session.timeout() + member.settings.report_interval;
+                self.expiry.keep(id, member.now + grace);
+            }
+        }
+    }
+
+    /// Closes the sessions, and deletes the containers and TTL nodes, whose time is up.
+    pub fn expire(&mut self, member: &mut Member) {
+        for _ in 0..EXPIRIES_AT_ONCE {
+            let Some(stamp) = Self::next_stamp(member) else { return };
+            let state = &mut member.journal.state;
+            if let Some(session) = self.expiry.pop_expired(member.now) {
+                if state.head().session(session).is_some() {
+                    tracing::debug!("session {session} has expired");
+                    state.order_own(stamp, session, Change::CloseSession, &mut self.draft);
+                    self.last_expiry = stamp.zxid;
+                }
+            } else if let Some(path) = self.sweeper.poll(member.now, member.wall_ms, state.head()) {
+                let delete = Change::Delete { path: &path };
+                state.order_own(stamp, SessionId::NONE, delete, &mut self.draft);
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Makes a batch of what has been ordered since the last one.
+    pub fn cut(&mut self, member: &mut Member) {
+        let journal = &mut member.journal;
+        if self.draft.txns.is_empty() {
+            return;
+        }
+        let room = Vec::with_capacity(self.draft.txns.len());
+        let mut txns = std::mem::replace(&mut self.draft.txns, room);
+        // The window counts lengths, so a small batch must not keep a large buffer.
+        txns.shrink_to(2 * txns.len());
+        let batch =
+            Batch { previous: journal.last(), last: journal.state.zxid(), txns: txns.into() };
+        journal.append(batch, self.draft.outcomes.take());
+    }
+
+    pub fn next_deadline(&self) -> Time {
+        self.expiry.next_deadline().into_iter().fold(self.sweeper.next_deadline(), Time::min)
+    }
+}

@@ -1,0 +1,120 @@
+//! What this member's clients are waiting for. It is kept until it is answered, and goes to each
+//! new leader again; the serial numbers make that safe.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use zabra_engine::front::{Barrier, Feed, Upstream};
+use zabra_engine::txn::{self, Lane, Serial};
+use zabra_proto::{SessionId, Zxid};
+
+use crate::Action;
+
+struct Submitted {
+    first: u64,
+    last: u64,
+    submissions: Bytes,
+}
+
+pub struct Origin {
+    id: txn::Origin,
+    /// How often the state has been replaced, which makes the cores' earlier batches void.
+    restarts: u32,
+    submitted: VecDeque<Submitted>,
+    /// Serial numbers: the last given out, sent to this leader, and committed.
+    numbered: u64,
+    sent: u64,
+    answered: u64,
+
+    barriers: VecDeque<(u64, Lane, Barrier)>,
+    barriers_numbered: u64,
+    barriers_sent: u64,
+    /// The leader's answers, each waiting for its zxid to be committed here.
+    confirmations: VecDeque<(u64, Zxid)>,
+}
+
+impl Origin {
+    pub fn new(id: txn::Origin) -> Origin {
+        Origin {
+            id,
+            restarts: 0,
+            submitted: VecDeque::new(),
+            numbered: 0,
+            sent: 0,
+            answered: 0,
+            barriers: VecDeque::new(),
+            barriers_numbered: 0,
+            barriers_sent: 0,
+            confirmations: VecDeque::new(),
+        }
+    }
+
+    /// Forgets everything, and goes on under a new id: a snapshot tells no outcomes.
+    pub fn restart(&mut self, id: txn::Origin) {
+        *self = Origin { restarts: self.restarts + 1, ..Origin::new(id) };
+    }
+
+    pub fn take(&mut self, Upstream { lane, restarts, submissions, count, barrier }: Upstream) {
+        if restarts != self.restarts {
+            return;
+        }
+        if count > 0 {
+            let first = self.numbered + 1;
+            self.numbered += count;
+            let submissions = submissions.into();
+            self.submitted.push_back(Submitted { first, last: self.numbered, submissions });
+        }
+        if let Some(barrier) = barrier {
+            self.barriers_numbered += 1;
+            self.barriers.push_back((self.barriers_numbered, lane, barrier));
+        }
+    }
+
+    /// The leader is gone, and with it all that it was sent.
+    pub fn rewind(&mut self) {
+        (self.sent, self.barriers_sent) = (0, 0);
+        self.confirmations.clear();
+    }
+
+    /// The next writes that the leader has not had.
+    pub fn next_submissions(&mut self) -> Option<(Serial, Bytes)> {
+        let index = self.submitted.partition_point(|submitted| submitted.last <= self.sent);
+        let Submitted { first, last, submissions } = self.submitted.get(index)?;
+        self.sent = *last;
+        Some((Serial { origin: self.id, number: *first }, submissions.clone()))
+    }
+
+    /// The barriers that the leader has not had, as one: the last number, and all the sessions.
+    pub fn next_barrier(&mut self) -> Option<(u64, Vec<SessionId>)> {
+        let index = self.barriers.partition_point(|(number, ..)| *number <= self.barriers_sent);
+        (index < self.barriers.len()).then(|| {
+            self.barriers_sent = self.barriers_numbered;
+            let unsent = self.barriers.range(index..);
+            let sessions = unsent.flat_map(|(.., barrier)| &barrier.sessions);
+            (self.barriers_sent, sessions.copied().collect())
+        })
+    }
+
+    /// `count` more of these writes have been committed.
+    pub fn on_answered(&mut self, count: u64) {
+        self.answered += count;
+        while self.submitted.pop_front_if(|submitted| submitted.last <= self.answered).is_some() {}
+    }
+
+    pub fn on_confirmed(&mut self, number: u64, zxid: Zxid) {
+        self.confirmations.push_back((number, zxid));
+    }
+
+    /// Tells the cores of the barriers that `committed` lets through.
+    pub fn release_barriers(&mut self, committed: Zxid, actions: &mut Vec<Action>) {
+        while let Some((confirmed, _)) =
+            self.confirmations.pop_front_if(|(_, zxid)| *zxid <= committed)
+        {
+            while let Some((_, lane, barrier)) =
+                self.barriers.pop_front_if(|(number, ..)| *number <= confirmed)
+            {
+                actions.push(Action::Feed(lane, Feed::Confirmed(barrier.ticket)));
+            }
+        }
+    }
+}

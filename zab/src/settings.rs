@@ -1,0 +1,61 @@
+use std::time::Duration;
+
+use zabra_engine::state::{Rules, SweepRules};
+use zabra_engine::txn::Lane;
+
+/// The `N` of a `server.N` line.
+pub type MemberId = u32;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub id: MemberId,
+    pub voters: Vec<MemberId>,
+    pub observers: Vec<MemberId>,
+    /// What `/zookeeper/config` holds.
+    pub config_text: Vec<u8>,
+    /// How many connection cores there are.
+    pub lanes: Lane,
+
+    pub tick: Duration,
+    /// How long joining a leader may go without progress.
+    pub init_limit: Duration,
+    /// How long a follower or a disk may go without progress.
+    pub sync_limit: Duration,
+    /// Silence after which a peer counts as gone.
+    pub leader_timeout: Duration,
+    /// How often the cores report which sessions are alive.
+    pub report_interval: Duration,
+    pub leader_serves: bool,
+
+    pub rules: Rules,
+    pub sweeps: SweepRules,
+    pub snapshots: SnapshotRules,
+    /// How many bytes of recent history stay in memory, and how many may be on their way to a
+    /// follower.
+    pub window: usize,
+    /// Where each epoch's counter starts. Tests start near the end.
+    pub first_counter: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SnapshotRules {
+    pub after_txns: Option<u64>,
+    pub after_bytes: Option<u64>,
+    pub retain: usize,
+    /// The least time between purges, or `None` for no purging.
+    pub purge_interval: Option<Duration>,
+}
+
+impl Settings {
+    pub fn quorum(&self) -> usize {
+        self.voters.len() / 2 + 1
+    }
+
+    pub fn votes(&self, id: MemberId) -> bool {
+        self.voters.contains(&id)
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.voters.len() + self.observers.len() == 1
+    }
+}
