@@ -195,7 +195,10 @@ fn a_batch_with_a_gap_a_cut_or_a_change_that_does_not_fit_is_refused() {
     let refusal = |batch: &Batch| {
         let (mut state, outcomes) = (State::genesis(), &mut Outcomes::default());
         state.apply(&first, outcomes).unwrap();
-        state.apply(batch, outcomes).err()
+        let (before, error) = (essence(&state), state.apply(batch, outcomes).err());
+        state.roll_back(first.last);
+        assert_eq!(essence(&state), before);
+        error
     };
     assert_eq!(refusal(&second), None);
     let (_, gapped) = second.split_after(Zxid(first.last.0 + 1)).unwrap();
