@@ -120,16 +120,18 @@ impl<'a> Cluster<'a> {
         self.signal_all(Signal::CONT)
     }
 
-    /// Waits until the members together use at most a twentieth of a CPU.
-    pub fn await_rest(&mut self) -> Result<()> {
+    /// Waits, for a few seconds at most, until the members together use a twentieth of a CPU.
+    pub fn await_rest(&self) -> Result<()> {
         const WINDOW: Duration = Duration::from_millis(200);
-        interrupt::wait_for("the servers to go idle", || {
-            self.check_alive()?;
-            let before = self.server_cpu();
+        for _ in 0..25 {
+            let before = self.server_cpu().unwrap_or_default();
             interrupt::sleep(WINDOW)?;
-            let used = self.server_cpu().zip(before).map(|(after, before)| after - before);
-            Ok(used.filter(|&used| used <= WINDOW / 20).map(drop))
-        })
+            if self.server_cpu().unwrap_or_default() <= before + WINDOW / 20 {
+                return Ok(());
+            }
+        }
+        eprintln!("{} is busy without load, at the other side's cost", self.product.name());
+        Ok(())
     }
 
     /// Flushes what the members left in the page cache, which would else be written at any time.
