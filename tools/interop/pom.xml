@@ -44,7 +44,7 @@
             <configuration><outputDirectory>${jars}/stock</outputDirectory></configuration>
           </execution>
           <execution>
-            <id>older-clients</id>
+            <id>older-clients-and-jline</id>
             <phase>validate</phase>
             <goals><goal>copy</goal></goals>
             <configuration>
@@ -60,6 +60,10 @@
                 <artifactItem>
                   <groupId>org.apache.zookeeper</groupId><artifactId>zookeeper-jute</artifactId><version>3.5.10</version>
                   <outputDirectory>${jars}/3.5.10</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.jline</groupId><artifactId>jline</artifactId><version>3.25.1</version>
+                  <outputDirectory>${jars}/jline</outputDirectory>
                 </artifactItem>
               </artifactItems>
             </configuration>

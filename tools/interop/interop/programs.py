@@ -33,6 +33,16 @@ def java(classpath: str, *arguments: str, log_level: str = "off") -> list[str]:
     ]
 
 
+def zk_cli(prompts: bool = True) -> list[str]:
+    """Stock's shell. It prompts if it finds JLine, as it does in a release."""
+    jline = f":{BUILD}/jars/jline/*" if prompts else ""
+    return java(STOCK_JARS + jline, "org.apache.zookeeper.ZooKeeperMain")
+
+
+def zabra_cli() -> list[str]:
+    return [zabra(), "cli"]
+
+
 def java_session(version: str) -> list[str]:
     """`clients/java/Session.java` on that version of the client, which shadows stock's jars."""
     return java(

@@ -1,5 +1,6 @@
 """Standalone servers and ensembles of either kind, on loopback."""
 
+import os
 import random
 import re
 import socket
@@ -98,6 +99,8 @@ class Server:
         self.myid = myid
         self.port = free_ports()
         self.address = f"{HOST}:{self.port}"
+        self.environment: dict[str, str] = {}
+        """Added to the process's at its next start."""
         self._output = directory / "output.log"
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -114,9 +117,8 @@ class Server:
 
     def start(self) -> None:
         with self._output.open("ab") as output:
-            self._process = subprocess.Popen(
-                programs.TETHER + self._command, stdout=output, stderr=output
-            )
+            command, environment = programs.TETHER + self._command, os.environ | self.environment
+            self._process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
 
     def kill(self) -> None:
         if self._process:
@@ -152,7 +154,8 @@ class Cluster:
 
     def __init__(self, kind: Kind, directory: Path, size: int, settings: Settings) -> None:
         self.kind = kind
-        ids = range(1, size + 1)
+        # Members with ids from 128 give out negative session ids.
+        ids = range(127, 127 + size) if size > 1 else [1]
         peers = {f"server.{n}": f"{HOST}:{free_ports()}:{free_ports()}" for n in ids if size > 1}
         self.members = [Server(kind, directory / str(n), n, {**peers, **settings}) for n in ids]
         self.hosts = ",".join(member.address for member in self.members)

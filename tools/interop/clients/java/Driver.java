@@ -35,7 +35,7 @@ public final class Driver {
     private Object call(String[] words) throws IOException, InterruptedException, KeeperException {
         switch (words[0]) {
             case "mark" -> {
-                return "done";
+                return "end of reply";
             }
             case "create" -> {
                 CreateMode mode = CreateMode.valueOf(words[3]);

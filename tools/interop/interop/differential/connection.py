@@ -64,7 +64,7 @@ def _names(reader: Reader) -> object:
 
 
 def _results(reader: Reader) -> list[Result]:
-    results = []
+    results: list[Result] = []
     while True:
         op, done, code = reader.i32(), reader.integer(1), reader.i32()
         if done:
@@ -105,7 +105,8 @@ def _decode(frame: bytes, op: int) -> Reply | Event:
         decoded = Event(zxid, change, reader.string(), state, code)
     else:
         decoded = Reply(xid, zxid, code, None if code else _body(op, reader))
-    if reader.rest:
+    # Stock sends an empty list of results after the error of a multi that it could not take in.
+    if reader.rest and not (op in (Op.MULTI, Op.MULTI_READ) and code == Code.MARSHALLING_ERROR):
         raise ValueError(f"{len(reader.rest)} bytes follow {decoded}")
     return decoded
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+import pytest
+
 from interop.differential.comparison import Comparison, Different
 from interop.differential.connection import Closed, Connection, Event, Frame, Greeting, Reply
 from interop.differential.coverage import Coverage
@@ -103,6 +105,13 @@ class Session:
         except Different as difference:
             parted = self.connected == isinstance(found[-1], Closed)
             self._twin.differ(str(difference), expected, found, fatal=parted)
+
+    def zabra_alone(self, *requests: Request) -> list[Frame]:
+        """For where Zabra differs on purpose. Stock is not asked."""
+        if self._twin.subject.kind is Kind.STOCK:
+            pytest.skip("a deliberate difference")
+        self(sync())
+        return self.subject.connection.exchange(requests, int)
 
     def ok(self, *requests: Request) -> Any:
         """Like a call, but all must succeed on stock. Gives the body of the last reply."""

@@ -1,14 +1,9 @@
 """The recipes' client, played by ZooKeeper's Java library and by its shell."""
 
-import os
 import re
-import select
-import subprocess
-from collections import deque
-from contextlib import suppress
-from typing import Self
 
 from interop import programs
+from interop.console import Console
 from interop.recipes.client import (
     SESSION_TIMEOUT_MS,
     BadVersion,
@@ -18,10 +13,7 @@ from interop.recipes.client import (
     NoNode,
     Value,
 )
-from interop.servers import PATIENCE
 
-# Another thread prints events, at times into the middle of a reply.
-_EVENT = re.compile(r"\nWATCHER::\n|\nWatchedEvent state:\w+ type:(\w+) path:(\S+) zxid: -?\d+\n")
 _FAILURES = {
     "ConnectionLoss|Sync has failed. rc=-4$": ConnectionLoss,
     "NoNode|Node does not exist": NoNode,
@@ -30,69 +22,27 @@ _FAILURES = {
 }
 
 
-class Console:
-    """A JVM that takes a command a line. It serves one session after another."""
-
-    def __init__(self, command: list[str], marker: tuple[str, str]) -> None:
-        """`marker` is a command and its fixed answer, which shows where a reply ends."""
-        self._marker = marker
-        self._printed = ""
-        self.events: deque[str] = deque()
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
-        assert self._process.stdin
-        assert self._process.stdout
-        assert self._process.stderr
-        self._stdin = self._process.stdin
-        self._stdout = self._process.stdout.fileno()
-        self._stderr = self._process.stderr.fileno()
-        os.set_blocking(self._stderr, False)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.kill()
-        self._process.communicate()
-
-    def run(self, command: str) -> str:
-        """What the command printed: standard output, then standard error."""
-        question, answer = self._marker
-        self._stdin.write(f"{command}\n{question}\n".encode())
-        while f"{answer}\n" not in self._printed:
-            self._read()
-        reply, _, self._printed = self._printed.partition(f"{answer}\n")
-        with suppress(BlockingIOError):
-            reply += os.read(self._stderr, 65536).decode()
-        return reply.strip()
-
-    def next_event(self) -> str:
-        while not self.events:
-            self._read()
-        return self.events.popleft()
-
-    def _read(self) -> None:
-        if not select.select([self._stdout], [], [], PATIENCE)[0]:
-            raise TimeoutError(f"the JVM was silent for {PATIENCE:.0f} s")
-        if not (more := os.read(self._stdout, 65536)):
-            raise EOFError(f"the JVM ended: {os.read(self._stderr, 65536).decode()}")
-        self._printed += more.decode()
-        # Type `None` reports the connection's state. The library itself restores the watches.
-        fired = _EVENT.findall(self._printed)
-        self.events.extend(path for kind, path in fired if kind not in ("", "None"))
-        self._printed = _EVENT.sub("", self._printed)
-
-
 class _ConsoleClient(Client):
+    """One of the sessions that a JVM serves, one after another."""
+
+    _MARKER: tuple[str, str]
+    """A command and its fixed answer, which shows where a reply ends."""
+
     def __init__(self, console: Console, hosts: str) -> None:
         self._console = console
-        console.run("close")
+        self._ask("close")
         console.events.clear()
-        console.run(f"connect {hosts}")
+        self._ask(f"connect {hosts}")
         self.catch_up()
 
+    def _ask(self, command: str) -> str:
+        question, answer = self._MARKER
+        self._console.send(f"{command}\n{question}")
+        out, err = self._console.until(f"{answer}\n")
+        return (out.removesuffix(f"{answer}\n") + err).strip()
+
     def _run(self, command: str, expected: str) -> re.Match[str]:
-        reply = self._console.run(command)
+        reply = self._ask(command)
         if match := re.fullmatch(expected, reply, re.DOTALL):
             return match
         for pattern, failure in _FAILURES.items():
@@ -101,21 +51,22 @@ class _ConsoleClient(Client):
         raise AssertionError(f"{command!r} was answered with {reply!r}")
 
     def next_event(self) -> str:
-        return self._console.next_event()
+        # Type `None` reports the connection's state. The library itself restores the watches.
+        return next(e.path for e in iter(self._console.next_event, None) if e.kind != "None")
 
     def close(self) -> None:
-        self._console.run("close")
+        self._ask("close")
 
 
 class Library(_ConsoleClient):
     """`org.apache.zookeeper.ZooKeeper`, called by `clients/java/Driver.java`."""
 
+    _MARKER = ("mark", "end of reply")
+
     @staticmethod
     def console() -> Console:
         classpath = f"{programs.STOCK_JARS}:{programs.BUILD}/classes"
-        return Console(
-            programs.java(classpath, "Driver", str(SESSION_TIMEOUT_MS)), ("mark", "done")
-        )
+        return Console(programs.java(classpath, "Driver", str(SESSION_TIMEOUT_MS)))
 
     def create(
         self, path: str, data: str = "x", *, ephemeral: bool = False, sequential: bool = False
@@ -146,12 +97,12 @@ class Library(_ConsoleClient):
 class Shell(_ConsoleClient):
     """`zkCli.sh`, with its commands piped in."""
 
+    _MARKER = ("printwatches", "printwatches is on")
+
     @staticmethod
     def console(hosts: str) -> Console:
-        main = "org.apache.zookeeper.ZooKeeperMain"
         options = ["-server", hosts, "-timeout", str(SESSION_TIMEOUT_MS)]
-        marker = ("printwatches", "printwatches is on")
-        return Console(programs.java(programs.STOCK_JARS, main, *options), marker)
+        return Console([*programs.zk_cli(prompts=False), *options])
 
     def create(
         self, path: str, data: str = "x", *, ephemeral: bool = False, sequential: bool = False

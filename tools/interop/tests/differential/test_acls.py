@@ -23,12 +23,10 @@ from interop.differential.requests import (
     set_acl,
     set_data,
     set_watches,
-    sync,
     user,
     who_am_i,
 )
 from interop.differential.twin import SUPER
-from interop.servers import Kind
 
 ANN, BOB = "ann:secret", "bob:secret"
 
@@ -81,12 +79,9 @@ def test_a_client_without_rights_learns_nothing_of_a_node(twin, zk, root):
 
 
 def test_zabra_checks_the_acl_of_a_replayed_event(twin, zk, root):
-    if twin.subject.kind is Kind.STOCK:
-        pytest.skip("a deliberate difference")
     secret = guarded(twin, "secret", [user(ANN)])
-    zk.ok(sync())
     paths = [secret, root]
-    frames = zk.subject.connection.exchange([set_watches(0, paths, paths, paths)], int)
+    frames = zk.zabra_alone(set_watches(0, paths, paths, paths))
     assert [event.path for event in frames[:-1]] == [root] * 3
 
 
@@ -136,7 +131,7 @@ def test_ip_entries(twin, zk, root):
 
 
 def test_invalid_acls(zk, root):
-    entries = [("world", "all"), ("world", ""), ("nonesuch", "x"), ("", ""), (None, "x")]
+    entries = [("world", "all"), ("world", ""), ("nonesuch", "x"), ("", "")]
     entries += [("auth", ""), ("sasl", "ann"), ("super", ""), ("x509", "CN=a"), ("World", "anyone")]
     entries += [("digest", "ann"), ("digest", "a:b:c"), ("digest", "ann:"), ("digest", "")]
     for acl in [None, [], *([anyone(ALL), Acl(ALL, *entry)] for entry in entries)]:
@@ -148,10 +143,12 @@ def test_invalid_acls(zk, root):
 def test_auth_entries_expand_after_duplicates_are_dropped(twin, root):
     zk = twin.session(ANN)
     mine = Acl(ALL, "auth", "")
-    acl = [mine, anyone(READ), user(ANN), mine, Acl(ALL, "auth", None), anyone(READ)]
+    acl = [mine, anyone(READ), user(ANN), mine, Acl(ALL, "auth", "other"), anyone(READ)]
     stored, _ = zk.ok(create(f"{root}/n", acl=acl), get_acl(f"{root}/n"))
     assert stored == [user(ANN), anyone(READ), user(ANN), user(ANN)]
     twin.admin.ok(create(f"{root}/super", acl=[mine]))
+    # kazoo sends every empty string as null.
+    zk.ok(create(f"{root}/kazoo", acl=[Acl(ALL, "auth", None)]))
 
 
 def test_an_auth_entry_names_every_digest_identity(twin, root):

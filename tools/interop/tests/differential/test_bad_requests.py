@@ -26,7 +26,6 @@ from interop.differential.requests import (
     sync,
     who_am_i,
 )
-from interop.servers import Kind
 
 MAX_FRAME = 0xFFFFF
 
@@ -46,11 +45,9 @@ def test_an_unknown_opcode_is_answered_and_hung_up_on(zk, root):
         zk.resume()
 
 
-def test_zabra_refuses_the_internal_opcode_that_stock_obeys(twin, zk, root):
-    if twin.subject.kind is Kind.STOCK:
-        pytest.skip("a deliberate difference")
+def test_zabra_refuses_the_internal_opcode_that_stock_obeys(zk, root):
     zk.ok(create(f"{root}/box", mode=Mode.CONTAINER))
-    reply, *_ = zk.subject.connection.exchange([raw(20, f"{root}/box".encode())], int)
+    reply, *_ = zk.zabra_alone(raw(20, f"{root}/box".encode()))
     assert reply.code == Code.UNIMPLEMENTED
     zk.resume()
     zk.ok(exists(f"{root}/box"))

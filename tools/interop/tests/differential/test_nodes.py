@@ -82,7 +82,12 @@ def test_ttl_range(zk, root):
         zk.fails(Code.BAD_ARGUMENTS, create(f"{root}/n", mode=Mode.TTL, ttl=ttl))
     zk.ok(create(f"{root}/n", mode=Mode.TTL, ttl=2**40 - 1))
     zk.fails(Code.BAD_ARGUMENTS, create(f"{root}/plain", op=Op.CREATE_TTL, ttl=0))
-    zk(create(f"{root}/plain", op=Op.CREATE_TTL, ttl=-1))
+
+
+def test_zabra_refuses_the_ttl_create_that_stock_dies_of(twin, zk, root):
+    request = create(f"{root}/plain", op=Op.CREATE_TTL, ttl=-1)
+    assert [reply.code for reply in zk.zabra_alone(request)] == [Code.BAD_ARGUMENTS]
+    twin.realign()
 
 
 def test_sequence_numbers_count_creations(zk, root):

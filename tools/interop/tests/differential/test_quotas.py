@@ -150,9 +150,12 @@ def test_statistics_are_an_ordinary_node(zk, root):
 
 @pytest.mark.fresh
 @pytest.mark.layouts("one-thread")
-def test_a_quota_on_the_root_never_applies(zk, root):
-    stats = set_quota(zk, "", hard(count=1))
-    zk.ok(create("/a"), create(f"{root}/a"), get_data(stats))
+def test_zabra_ignores_the_quota_on_the_root_that_stock_dies_of(twin, zk):
+    limits = create("/zookeeper/quota/zookeeper_limits", hard(count=1))
+    stats = create("/zookeeper/quota/zookeeper_stats", "count=0,bytes=0")
+    replies = zk.zabra_alone(limits, stats, create("/a"), create("/b"))
+    assert [reply.code for reply in replies] == [Code.OK] * 4
+    twin.realign()
 
 
 @pytest.mark.fresh

@@ -1,7 +1,7 @@
 """The handshake, and a session's resumption, close and expiry."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -31,11 +31,14 @@ def halves(session):
 
 def greet(half, *args, **kwargs):
     """A handshake on a connection of its own. A session that it opens is closed again."""
-    with closing(Connection(half.server.port)) as connection:
+    # A hang-up can come so fast that `connect` reports it.
+    hang_ups = suppress(BrokenPipeError, ConnectionResetError)
+    with hang_ups, closing(Connection(half.server.port)) as connection:
         greeting = connection.greet(*args, **kwargs)
         if greeting and greeting.session_id:
             connection.exchange([close_session()], int)
         return greeting
+    return None
 
 
 def test_timeouts_are_clamped_at_every_handshake(twin, zk):
@@ -56,7 +59,7 @@ def test_the_read_only_byte_is_sent_only_to_clients_that_send_it(zk):
 
 def test_session_ids_begin_with_the_servers_id_and_count_up(twin):
     for first, second in zip(halves(twin.session()), halves(twin.session()), strict=True):
-        assert first.greeting.session_id >> 56 == first.server.myid
+        assert first.greeting.session_id >> 56 & 0xFF == first.server.myid
         assert second.greeting.session_id == first.greeting.session_id + 1
         assert second.greeting.password != first.greeting.password
 
@@ -130,6 +133,8 @@ def test_close_deletes_the_ephemerals_in_one_transaction(twin, zk, root):
 
 @pytest.mark.parametrize("hangs_up", [False, True], ids=["silent", "disconnected"])
 def test_expiry(twin, zk, root, hangs_up):
+    if twin.subject.kind is Kind.STOCK and twin.subject.replicated:
+        pytest.skip("a stock leader does not apply a timeout that a resume at a follower shortens")
     mortal, nodes = twin.session(), [f"{root}/a", f"{root}/b"]
     mortal.ok(*(create(node, mode=Mode.EPHEMERAL) for node in nodes))
     zk.ok(get_children(root, True), *(exists(node, True) for node in nodes))
