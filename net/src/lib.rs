@@ -1,0 +1,25 @@
+//! The server: threads, sockets and files around the logic of `zabra-engine` and `zabra-zab`.
+//!
+//! Hot threads never block. Each sleeps in its own [`reactor`], and runs the [`pipeline`], some
+//! [`clients`], or both. Whatever can block has a thread of its own, and reaches them by [`mail`].
+
+mod background;
+mod clients;
+mod clock;
+mod cores;
+mod directories;
+mod error;
+mod files;
+mod lane;
+mod listen;
+mod mail;
+mod monitor;
+mod peers;
+mod pipeline;
+mod reactor;
+mod server;
+mod settings;
+
+pub use error::ServeError;
+pub use files::Files;
+pub use server::serve;

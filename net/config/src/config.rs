@@ -70,6 +70,11 @@ pub struct Config {
     /// `None` when standalone.
     pub ensemble: Option<Ensemble>,
 
+    /// Added to each write to the log, to stand for a slower disk.
+    pub flush_delay: Duration,
+    /// Where each epoch's zxid counter starts.
+    pub first_counter: u32,
+
     /// The keys in the file that Zabra does not act on.
     pub ignored_keys: Vec<String>,
     /// Settings that are allowed, but are unlikely to do what their author meant.
@@ -141,6 +146,9 @@ impl Config {
             },
             my_id: me.map_or(1, |me| me.id),
             ensemble,
+
+            flush_delay: Duration::from_micros(s.optional(&FLUSH_DELAY)?.unwrap_or(0).into()),
+            first_counter: s.optional(&ZXIDS_PER_EPOCH)?.map_or(0, |count| u32::MAX - count),
 
             ignored_keys: s.unused(),
             warnings: settings.warnings,
@@ -217,7 +225,7 @@ impl fmt::Debug for Config {
             data_dir data_log_dir snap_count snap_size_limit segment_size snap_retain_count
             purge_interval enforce_quota extended_types container_check_interval
             container_max_per_minute container_max_never_used skip_acl enforced_schemes
-            cores my_id ensemble ignored_keys warnings
+            cores my_id ensemble flush_delay first_counter ignored_keys warnings
         }
     }
 }

@@ -78,6 +78,9 @@ keys! {
     PIPELINE_CORE: usize = "cores.pipeline", CPU;
     CONNECTION_CORES: Vec<usize> = "cores.connections", CPU_LIST;
     BACKGROUND_CORE: usize = "cores.background", CPU;
+
+    FLUSH_DELAY: u32 = "testing.flushDelayUs", POSITIVE;
+    ZXIDS_PER_EPOCH: u32 = "testing.zxidsPerEpoch", POSITIVE;
 }
 
 const TEXT: Format<String> = Format { expected: "text", parse: |text| Some(text.into()) };

@@ -1,0 +1,72 @@
+//! Making Zabra's folders in `dataDir` and `dataLogDir`, and keeping other servers out of them.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use zabra_config::Config;
+use zabra_engine::store::{Disk, StoreError};
+
+use crate::listen::persist;
+use crate::{Files, ServeError};
+
+const FOLDER: &str = "zabra";
+const ZOOKEEPER_FOLDER: &str = "version-2";
+
+pub struct Directories {
+    /// For snapshots, and for the log.
+    pub paths: [PathBuf; 2],
+    _locks: Vec<File>,
+}
+
+impl Directories {
+    pub fn claim(config: &Config) -> Result<Directories, ServeError> {
+        let parents = [&config.data_dir, &config.data_log_dir];
+        if names(&config.data_dir.join(FOLDER))?.is_empty() {
+            for theirs in parents.map(|parent| parent.join(ZOOKEEPER_FOLDER)) {
+                let is_data =
+                    |name: &String| name.starts_with("snapshot.") || name.starts_with("log.");
+                if names(&theirs)?.iter().any(is_data) {
+                    return Err(ServeError::ZooKeeperData(theirs));
+                }
+            }
+        }
+        let paths = parents.map(|parent| parent.join(FOLDER));
+        let (mut locks, mut locked) = (Vec::new(), None);
+        for path in &paths {
+            let real_path = make(path).map_err(StoreError::io(path))?;
+            // The two may be one.
+            if locked.replace(real_path.clone()) != Some(real_path) {
+                let dir = File::open(path).map_err(StoreError::io(path))?;
+                locks.push(lock(dir, path)?);
+            }
+        }
+        Ok(Directories { paths, _locks: locks })
+    }
+}
+
+fn names(dir: &Path) -> Result<Vec<String>, StoreError> {
+    match Files.list(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        names => names.map_err(StoreError::io(dir)),
+    }
+}
+
+/// Creates a directory and its parents durably. Others may not read it: it holds session passwords.
+fn make(dir: &Path) -> io::Result<PathBuf> {
+    let missing = std::path::absolute(dir)?.ancestors().take_while(|dir| !dir.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o750).create(dir)?;
+    let dir = fs::canonicalize(dir)?;
+    dir.ancestors().skip(1).take(missing).try_for_each(|parent| Files.flush(parent))?;
+    Ok(dir)
+}
+
+/// The lock lasts until the file is closed and the last operation on it has ended.
+pub fn lock(file: File, path: &Path) -> Result<File, ServeError> {
+    match persist(|| file.try_lock(), |error| matches!(error, TryLockError::WouldBlock)) {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(ServeError::Locked(path.into())),
+        Err(TryLockError::Error(error)) => Err(StoreError::io(path)(error).into()),
+    }
+}

@@ -1,0 +1,104 @@
+//! The real disk.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use bytes::Bytes;
+use memmap2::{MmapMut, MmapOptions};
+use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
+use rustix::io::Errno;
+use zabra_engine::store::Disk;
+
+/// A flush of the log may have to wait for all that other files have dirtied, so that stays small.
+const MAX_DIRTY: usize = 2 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Files;
+
+impl Disk for Files {
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        fs::read_dir(dir)?.map(|entry| entry.map(name)).collect()
+    }
+
+    fn read(&self, path: &Path, limit: u64) -> io::Result<Bytes> {
+        let file = File::open(path)?;
+        // Mapped, so that the memory goes straight back to the system.
+        let mut bytes = MmapMut::map_anon(limit.min(file.metadata()?.len()) as usize)?;
+        // The log is written past the cache, which must neither serve stale pages nor keep any.
+        uncache(&file)?;
+        file.read_exact_at(&mut bytes, 0)?;
+        uncache(&file)?;
+        Ok(Bytes::from_owner(bytes))
+    }
+
+    #[allow(unsafe_code)]
+    fn map(&self, path: &Path) -> io::Result<Bytes> {
+        // SAFETY: a snapshot is never changed or truncated once it is finished, only unlinked, and
+        // the lock on its directory keeps other servers away.
+        unsafe { MmapOptions::new().populate().map(&File::open(path)?) }.map(Bytes::from_owner)
+    }
+
+    fn write_from(&self, path: &Path, offset: u64) -> io::Result<impl Write> {
+        let mut file = File::options().write(true).create(true).truncate(offset == 0).open(path)?;
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(Paced { file, dirty: offset as usize % MAX_DIRTY })
+    }
+
+    fn allocate(&self, path: &Path, size: u64, write_zeros: bool) -> io::Result<()> {
+        let mut out = Paced { file: File::create(path)?, dirty: 0 };
+        match fallocate(&out.file, FallocateFlags::empty(), 0, size) {
+            Err(Errno::OPNOTSUPP) => out.file.set_len(size)?,
+            result => result?,
+        }
+        if write_zeros {
+            let zeros = MmapMut::map_anon(MAX_DIRTY / 8)?;
+            for offset in (0..size as usize).step_by(zeros.len()) {
+                out.write_all(&zeros[..zeros.len().min(size as usize - offset)])?;
+            }
+            out.flush()?;
+        }
+        uncache(&out.file)
+    }
+
+    fn flush(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)?;
+        to.parent().map_or(Ok(()), |dir| self.flush(dir))
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+}
+
+fn uncache(file: &File) -> io::Result<()> {
+    Ok(fadvise(file, 0, None, Advice::DontNeed)?)
+}
+
+/// A file that is flushed as it is written.
+struct Paced {
+    file: File,
+    dirty: usize,
+}
+
+impl Write for Paced {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.dirty += written;
+        if self.dirty >= MAX_DIRTY {
+            self.flush()?;
+        }
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.dirty = 0;
+        self.file.sync_data()
+    }
+}

@@ -1,0 +1,110 @@
+//! Starting a server: recovery, then the threads and what joins them.
+
+use std::net::TcpListener;
+use std::sync::{Arc, mpsc};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use socket2::SockRef;
+use zabra_config::Config;
+use zabra_engine::store::Store;
+use zabra_engine::txn::Lane;
+use zabra_tuning::{Host, Layout};
+use zabra_zab::Replica;
+
+use crate::background::Background;
+use crate::clients::{self, Clients};
+use crate::directories::Directories;
+use crate::mail::{Doorbell, Mailbox};
+use crate::monitor::Monitor;
+use crate::pipeline::{self, Pipeline, Segment};
+use crate::{Files, ServeError, clock, cores, lane, listen, peers, settings};
+
+/// Runs a server until SIGTERM or SIGINT, or until it cannot go on.
+///
+/// Its threads are left running, so the process should then end.
+pub fn serve(config: Config) -> Result<(), ServeError> {
+    let layout = Layout::plan(&config.cores, &Host::detect())?;
+    zabra_tuning::check_io_uring()?;
+    zabra_tuning::raise_file_limit();
+    let directories = Directories::claim(&config)?;
+    let listener = listen_for_clients(&config)
+        .map_err(|source| ServeError::Listen { address: config.client_address, source })?;
+
+    let (paths, log) = (directories.paths.clone(), settings::log(&config));
+    let (store, recovered) = Store::open(Files, paths, log, clock::random_number())?;
+    tracing::info!("recovered up to {}", recovered.log.durable());
+    let blank = recovered.log.blank_segments().map(|number| Segment::open(&store, number));
+    let segments = blank.collect::<Result<_, _>>()?;
+    let lanes = layout.connections.len().max(1) as Lane;
+    let settings = settings::replica(&config, lanes);
+    let mut replica = Replica::new(settings, recovered, clock::read(), clock::random_number())?;
+
+    let config = Arc::new(config);
+    let (ended, end) = mpsc::channel();
+    let bell = Doorbell::new()?;
+    let (mailbox, mail) = Mailbox::new(&bell);
+    let (probes, asked) = mpsc::channel();
+    let mut mailboxes = Vec::new();
+    let mut plan_clients = |bell: &Arc<Doorbell>| {
+        let (lane, (mailbox, mail)) = (mailboxes.len() as Lane, Mailbox::new(bell));
+        mailboxes.push(mailbox);
+        let (settings, reader) = (settings::front(&config, lanes), replica.reader());
+        clients::Plan { lane, settings, reader, mail, probes: probes.clone() }
+    };
+
+    let own_clients = layout.connections.is_empty().then(|| plan_clients(&bell));
+    let mut lane_ends = Vec::new();
+    for (index, &cpu) in layout.connections.iter().enumerate() {
+        let (core_bell, ended) = (Doorbell::new()?, ended.clone());
+        let (plan, (lane_end, core_end)) =
+            (plan_clients(&core_bell), lane::connect(&bell, &core_bell));
+        lane_ends.push(lane_end);
+        cores::start(&format!("connections-{index}"), cpu, move || {
+            let Err(error) = Clients::new(plan).run(core_bell, core_end);
+            _ = ended.send(Err(error.into()));
+        })?;
+    }
+    let plan = pipeline::Plan {
+        replica,
+        segments,
+        flush_delay: config.flush_delay,
+        background: Background::start(&store, layout.background, &mailbox)?,
+        mail,
+        lanes: lane_ends,
+        own_clients,
+    };
+    cores::start("pipeline", layout.pipeline, move || {
+        Pipeline::run(plan, bell, |result| _ = ended.send(result));
+    })?;
+
+    stop_on_signals(mailbox.clone())?;
+    peers::connect(&config, &mailbox)?;
+    let monitor = Monitor::new(config.clone(), mailbox, mailboxes.clone());
+    cores::start_waiter("monitor", move || monitor.run(asked))?;
+    tracing::info!("serving clients on {}", listener.local_addr()?);
+    let limit = config.max_client_connections;
+    cores::start_waiter("acceptor", move || clients::accept(&listener, limit, &mailboxes))?;
+
+    let result = end.recv().expect("the pipeline says how it ended");
+    // A snapshot may still be under way, so the locks must last as long as the process.
+    std::mem::forget(directories);
+    result
+}
+
+fn listen_for_clients(config: &Config) -> std::io::Result<TcpListener> {
+    let listener = listen::bind(config.client_address, config.listen_backlog)?;
+    // Accepted sockets inherit it.
+    SockRef::from(&listener).set_keepalive(config.client_tcp_keepalive)?;
+    Ok(listener)
+}
+
+fn stop_on_signals(pipeline: Mailbox<pipeline::Mail>) -> std::io::Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    cores::start_waiter("signals", move || {
+        for _ in signals.forever() {
+            tracing::info!("stopping");
+            pipeline.post(pipeline::Mail::Stop);
+        }
+    })
+}

@@ -1,0 +1,89 @@
+//! From the configuration to the settings of each part.
+
+use std::time::Duration;
+
+use zabra_config::Config;
+use zabra_engine::front;
+use zabra_engine::state::{Rules, SweepRules};
+use zabra_engine::store::{BLOCK, LogSettings};
+use zabra_engine::txn::Lane;
+use zabra_zab::SnapshotRules;
+
+const SEGMENT_SIZE: u64 = 16 << 20;
+/// A segment is read whole, and each costs a few flushes to prepare.
+const SEGMENT_SIZES: std::ops::RangeInclusive<u64> = 256 << 10..=256 << 20;
+/// At a gigabit a second, this fills a link with 100 ms of delay.
+const WINDOW: usize = 16 << 20;
+
+pub fn log(config: &Config) -> LogSettings {
+    let size = config.segment_size.unwrap_or(SEGMENT_SIZE);
+    let size = size.clamp(*SEGMENT_SIZES.start(), *SEGMENT_SIZES.end());
+    let enabled = config.ensemble.as_ref().is_none_or(|ensemble| {
+        let votes = ensemble.members.iter().any(|one| one.id == config.my_id && !one.observer);
+        votes || ensemble.observer_keeps_log
+    });
+    LogSettings { segment_size: size.next_multiple_of(BLOCK as u64), enabled }
+}
+
+pub fn front(config: &Config, lanes: Lane) -> front::Settings {
+    front::Settings {
+        max_frame: config.max_frame,
+        outstanding_limit: config.outstanding_limit.div_ceil(lanes.into()),
+        min_session_timeout: config.min_session_timeout,
+        max_session_timeout: config.max_session_timeout,
+        handshake_timeout: config.handshake_timeout,
+        report_interval: front::report_interval(config.min_session_timeout),
+        skip_acl: config.skip_acl,
+        super_digest: config.super_digest.clone(),
+        enforced_schemes: config.enforced_schemes.clone(),
+    }
+}
+
+pub fn replica(config: &Config, lanes: Lane) -> zabra_zab::Settings {
+    let alone = zabra_zab::Settings {
+        id: config.my_id,
+        voters: vec![config.my_id],
+        observers: Vec::new(),
+        config_text: Vec::new(),
+        lanes,
+        tick: config.tick,
+        init_limit: Duration::ZERO,
+        sync_limit: Duration::ZERO,
+        leader_timeout: Duration::ZERO,
+        report_interval: front::report_interval(config.min_session_timeout),
+        leader_serves: true,
+        rules: Rules {
+            skip_acl: config.skip_acl,
+            enforce_quota: config.enforce_quota,
+            allow_ttl: config.extended_types,
+        },
+        sweeps: SweepRules {
+            interval: config.container_check_interval,
+            max_per_minute: config.container_max_per_minute,
+            max_never_used: config.container_max_never_used,
+        },
+        snapshots: SnapshotRules {
+            after_txns: config.snap_count,
+            after_bytes: config.snap_size_limit,
+            retain: config.snap_retain_count,
+            purge_interval: config.purge_interval,
+        },
+        window: WINDOW,
+        first_counter: config.first_counter,
+    };
+    let Some(ensemble) = &config.ensemble else { return alone };
+    let ids = |observer| {
+        let members = ensemble.members.iter().filter(|member| member.observer == observer);
+        members.map(|member| member.id).collect()
+    };
+    zabra_zab::Settings {
+        voters: ids(false),
+        observers: ids(true),
+        config_text: ensemble.text().into_bytes(),
+        init_limit: ensemble.init_limit,
+        sync_limit: ensemble.sync_limit,
+        leader_timeout: ensemble.leader_timeout,
+        leader_serves: ensemble.leader_serves || ensemble.members.len() == 1,
+        ..alone
+    }
+}

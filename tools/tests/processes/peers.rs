@@ -1,0 +1,124 @@
+//! Who and what may turn up on the ports between members.
+
+use std::fs;
+use std::net::{SocketAddr, TcpStream};
+
+use crate::harness::*;
+
+/// No resolver is ever asked about a name with an empty label.
+const UNRESOLVABLE: &str = "no..such..host";
+
+#[test]
+fn garbage_and_silence_on_the_peer_ports_delay_nothing() {
+    let mut cluster = Cluster::of_three(Cores::OneThread, "");
+    let (leader, followers) = cluster.roles();
+    let mut client = cluster[followers[0]].connect();
+    let epoch = client.call(set("/", b"")).stat().mzxid.epoch();
+
+    let mut random = fastrand::Rng::with_seed(2);
+    let noise: Vec<u8> = (0..4096).map(|_| random.u8(..)).collect();
+    let handshake = handshake_frame(Session::NEW.request());
+    let garbage =
+        [&b"GET / HTTP/1.1\r\n\r\n"[..], &[0xff; 64], &[0x7f; 64], &[0; 64], &noise, &handshake];
+    let mut silent = Vec::new();
+    for address in (0..3).flat_map(|index| cluster.peer_addresses(index)) {
+        for bytes in garbage {
+            let mut wire = Wire::open(address).unwrap();
+            // It may be closed with a reset; what matters is that it is closed.
+            _ = wire.write(bytes).and_then(|()| wire.read_to_end());
+        }
+        silent.extend((0..20).map(|_| Wire::open(address).unwrap()));
+    }
+    assert_eq!(client.call(set("/", b"")).stat().mzxid.epoch(), epoch, "a needless election");
+
+    cluster[leader].kill();
+    client.call(create("/after", b"")).ok();
+    cluster[leader].start();
+    assert!(cluster[leader].connect().sees("/after"));
+}
+
+#[test]
+fn a_member_whose_name_does_not_resolve_holds_nobody_up() {
+    let mut cluster = Cluster::of_three(Cores::OneThread, "");
+    cluster[0].connect().call(create("/node", b"")).ok();
+    let line = cluster.server_line(2, UNRESOLVABLE, "participant");
+    for member in &mut cluster.members {
+        member.kill();
+        member.configure(&line);
+    }
+    cluster.members.iter_mut().for_each(Server::launch);
+
+    cluster[cluster.leader_among(&[0, 1])].connect().call(set("/node", b"")).ok();
+    // The name may yet appear, so its owner says what is wrong and keeps trying.
+    wait_until("a message", || cluster[2].output().contains(UNRESOLVABLE));
+    wait_until("imok", || cluster[2].ask("ruok") == "imok");
+    cluster[2].stop();
+}
+
+#[test]
+fn peer_ports_listen_on_every_address_only_when_told_to() {
+    for everywhere in [false, true] {
+        let config = format!("quorumListenOnAllIPs={everywhere}");
+        let cluster = Cluster::of_three(Cores::OneThread, &config);
+        for address in cluster.peer_addresses(cluster.roles().0) {
+            let other_address = SocketAddr::from(([127, 0, 0, 2], address.port()));
+            assert_eq!(TcpStream::connect(other_address).is_ok(), everywhere);
+        }
+    }
+}
+
+#[test]
+fn data_of_another_ensemble_is_neither_used_nor_overwritten() {
+    let mut ours = Cluster::of_three(Cores::OneThread, "");
+    let mut theirs = Cluster::of_three(Cores::OneThread, "");
+    let mut our_client = ours[0].connect();
+    let mut our_ledger = Ledger::create(&mut our_client, "/ours");
+    // The longer history, which would win an election.
+    let mut their_client = theirs[2].connect();
+    let mut their_ledger = Ledger::create(&mut their_client, "/theirs");
+    their_ledger.append(&mut their_client, 500);
+    theirs.members.iter_mut().for_each(Server::stop);
+    ours.members.iter_mut().for_each(Server::stop);
+    let swap_disks = |ours: &Server, theirs: &Server| {
+        for dir in ["data", "log"] {
+            fs::rename(ours.path(dir), ours.path("aside")).unwrap();
+            fs::rename(theirs.path(dir), ours.path(dir)).unwrap();
+            fs::rename(ours.path("aside"), theirs.path(dir)).unwrap();
+        }
+    };
+    swap_disks(&ours[2], &theirs[2]);
+
+    ours.members.iter_mut().for_each(Server::launch);
+    let mut client = ours[ours.leader_among(&[0, 1])].connect();
+    our_ledger.append(&mut client, 100);
+    wait_until("the refusal", || ours[2].output().contains("another ensemble"));
+    assert_stays("out of service", || ours[2].mode().is_none());
+    our_ledger.audit(&mut client);
+    assert!(!client.sees("/theirs") && !ours[2].has_logged("/ours"));
+
+    if ours[2].exit_status().is_none() {
+        ours[2].kill();
+    }
+    swap_disks(&ours[2], &theirs[2]);
+    [1, 2].into_iter().for_each(|index| theirs[index].launch());
+    theirs.leader_among(&[1, 2]);
+    their_ledger.audit(&mut theirs[2].connect());
+}
+
+#[test]
+fn a_server_that_is_not_a_member_is_kept_out() {
+    let mut cluster = Cluster::prepare(Cores::OneThread, &["participant"; 3], "");
+    cluster.start();
+    let mut client = cluster[0].connect();
+    client.call(create("/secret", b"")).ok();
+
+    cluster.members.push(Server::prepare(Cores::OneThread, ""));
+    cluster.write_myid(3);
+    let lines = [0, 1, 2, 3].map(|index| cluster.server_line(index, "127.0.0.1", "participant"));
+    cluster[3].configure(&lines.join("\n"));
+    cluster[3].launch();
+    wait_until("imok", || cluster[3].ask("ruok") == "imok");
+    assert_stays("out of service", || cluster[3].mode().is_none());
+    assert!(!cluster[3].has_logged("/secret"));
+    client.call(set("/secret", b"")).ok();
+}
