@@ -56,7 +56,7 @@ fn an_undecodable_request_fails_alone(cores: Cores) {
     let server = Server::standalone(cores, "");
     let mut client = server.connect();
     for opcode in [OpCode::Create, OpCode::GetData, OpCode::Multi] {
-        for body in [&b""[..], b"\x7f\xff\xff\xffshort"] {
+        for body in [&b""[..], b"\x7f\xff\xff\xff\0short"] {
             client.send(set("/", b"")).send(raw(opcode as i32, body)).send(set("/", b""));
             let errors = [(); 3].map(|()| client.reply().error);
             assert_eq!(errors, [None, Some(ErrorCode::MarshallingError), None], "{opcode:?}");

@@ -41,18 +41,18 @@ fn garbage_and_silence_on_the_peer_ports_delay_nothing() {
 fn a_member_whose_name_does_not_resolve_holds_nobody_up() {
     let mut cluster = Cluster::of_three(Cores::OneThread, "");
     cluster[0].connect().call(create("/node", b"")).ok();
-    let line = cluster.server_line(2, UNRESOLVABLE, "participant");
+    let line = cluster.server_line(0, UNRESOLVABLE, "participant");
     for member in &mut cluster.members {
         member.kill();
         member.configure(&line);
     }
     cluster.members.iter_mut().for_each(Server::launch);
 
-    cluster[cluster.leader_among(&[0, 1])].connect().call(set("/node", b"")).ok();
+    cluster[cluster.leader_among(&[1, 2])].connect().call(set("/node", b"")).ok();
     // The name may yet appear, so its owner says what is wrong and keeps trying.
-    wait_until("a message", || cluster[2].output().contains(UNRESOLVABLE));
-    wait_until("imok", || cluster[2].ask("ruok") == "imok");
-    cluster[2].stop();
+    wait_until("a message", || cluster[0].output().contains(UNRESOLVABLE));
+    wait_until("imok", || cluster[0].ask("ruok") == "imok");
+    cluster[0].stop();
 }
 
 #[test]

@@ -162,7 +162,9 @@ impl Client {
 
     fn check(&mut self, header: ReplyHeader) {
         self.answered += 1;
-        assert_eq!(header.xid, self.answered, "replies must keep the requests' order");
+        // The answer to a ping has a fixed xid.
+        let is_in_order = [self.answered, xid::PING].contains(&header.xid);
+        assert!(is_in_order, "{header:?} came in place of reply {}", self.answered);
         if header.zxid != Zxid::NONE {
             let seen = std::mem::replace(&mut self.session.last_zxid, header.zxid);
             assert!(header.zxid >= seen, "{header:?} is older than {seen}, which was seen before");
