@@ -46,6 +46,7 @@ type client struct {
 	seen [pairs][2]int32
 	// The call time and the epoch of its latest acknowledged write.
 	wroteAt, epoch atomic.Int64
+	writes         atomic.Int64
 }
 
 // read returns the node's Stat too, or nil if there was no answer. Such a read had no effect, so
@@ -85,6 +86,7 @@ func (c *client) write(pair int, changes write) {
 		c.record(pair, call, changes, versions)
 		c.epoch.Store(stats[0].Mzxid >> 32)
 		c.wroteAt.Store(call)
+		c.writes.Add(1)
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"syscall"
 	"time"
 )
@@ -10,19 +11,32 @@ import (
 // A fault harms the ensemble, fails the test unless the harm was real, undoes it, and says what it did.
 type fault func(*nemesis) string
 
-var faults = map[string]fault{
-	"kill-leader":       restart(leaderSide, syscall.SIGKILL),
-	"kill-followers":    restart(someFollowers, syscall.SIGKILL),
-	"kill-all":          killAll,
-	"terminate-leader":  restart(leaderAlone, syscall.SIGTERM),
-	"pause-leader":      pause(leaderAlone),
-	"pause-followers":   pause(someFollowers),
+var processFaults = map[string]fault{
+	"kill-leader":      restart(leaderSide, syscall.SIGKILL),
+	"kill-followers":   restart(someFollowers, syscall.SIGKILL),
+	"kill-all":         killAll,
+	"terminate-leader": restart(leaderAlone, syscall.SIGTERM),
+	"pause-leader":     pause(leaderAlone),
+	"pause-followers":  pause(someFollowers),
+	"leave-behind":     leaveBehind,
+	"wipe-follower":    wipeFollower,
+	"storm":            storm,
+}
+
+var partitions = map[string]fault{
 	"isolate-leader":    partition(leaderSide, separate),
 	"isolate-followers": partition(someFollowers, separate),
 	"mute-leader":       partition(leaderAlone, block),
 	"deafen-leader":     partition(leaderAlone, func(victims, others []*member) { block(others, victims) }),
 	"bridge":            bridge,
-	"storm":             storm,
+}
+
+func possibleFaults(loopback bool) map[string]fault {
+	faults := maps.Clone(processFaults)
+	if !loopback {
+		maps.Copy(faults, partitions)
+	}
+	return faults
 }
 
 // A choice picks victims, leaving a majority.
@@ -46,6 +60,27 @@ func killAll(n *nemesis) string {
 	endAll(n.members, syscall.SIGKILL)
 	startAll(n.members)
 	return fmt.Sprint(n.members, " killed")
+}
+
+// leaveBehind keeps followers down for many writes, and then restarts the others too, so that no
+// memory holds those writes. If a small snapCount has had them purged, only a snapshot will do.
+func leaveBehind(n *nemesis) string {
+	const writes = 1000
+	victims := someFollowers(n)
+	endAll(victims, syscall.SIGKILL)
+	goal := n.clients.writes() + writes
+	await("the others to move on", func() bool { return n.clients.writes() >= goal })
+	endAll(n.except(victims), syscall.SIGKILL)
+	startAll(n.members)
+	return fmt.Sprint(victims, " missed ", writes, " writes")
+}
+
+func wipeFollower(n *nemesis) string {
+	victims := n.followers[:1]
+	endAll(victims, syscall.SIGKILL)
+	victims[0].wipe()
+	startAll(victims)
+	return fmt.Sprint(victims, " wiped")
 }
 
 func pause(choose choice) fault {
@@ -89,9 +124,14 @@ func bridge(n *nemesis) string {
 // majority, and hit elections and synchronisations midway.
 func storm(n *nemesis) string {
 	const blows = 12
+	kinds := 2
+	if n.canCut {
+		kinds = 4
+		defer n.heal()
+	}
 	for range blows {
 		victim := []*member{n.members[n.random.IntN(len(n.members))]}
-		switch n.random.IntN(4) {
+		switch n.random.IntN(kinds) {
 		case 0:
 			endAll(victim, syscall.SIGKILL)
 			startAll(victim)
@@ -106,6 +146,5 @@ func storm(n *nemesis) string {
 		}
 		sleepUpTo(300*time.Millisecond, n.random)
 	}
-	n.heal()
-	return fmt.Sprint(blows, " kills, pauses, cuts and heals")
+	return fmt.Sprint(blows, " blows")
 }

@@ -3,13 +3,10 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
-	"slices"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -25,66 +22,32 @@ const (
 // patience bounds every wait. It is generous, since this tests correctness and not speed.
 const patience = 30 * time.Second
 
-type options struct {
-	server, directory string
-	members, rounds   int
-	seed              uint64
-	faults, settings  []string
-	skipSync          bool
-}
-
 func main() {
+	// A parent-death signal follows the thread that started the child.
+	runtime.LockOSThread()
 	options, err := parseOptions()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(exitUsage)
 	}
-	if os.Args[0] == insideName && os.Getpid() == 1 {
+	if os.Args[0] == insideName && (options.loopback || os.Getpid() == 1) {
 		test(options)
 		return
 	}
-	status, err := runInside(options.directory)
+	status, err := runInside(options)
 	must(err)
 	os.Exit(status)
 }
 
-func parseOptions() (o options, err error) {
-	known := slices.Sorted(maps.Keys(faults))
-	flag.StringVar(&o.server, "server", "", "the absolute path of a `program` that takes: serve zoo.cfg")
-	flag.StringVar(&o.directory, "directory", os.TempDir(), "where to put the members' files")
-	flag.IntVar(&o.members, "members", 3, "3, 5 or 7")
-	flag.IntVar(&o.rounds, "rounds", 1, "how often each fault strikes")
-	flag.Uint64Var(&o.seed, "seed", 1, "chooses faults and operations")
-	flag.BoolVar(&o.skipSync, "skip-sync", false, "read without sync, which the check should catch")
-	flag.Func("set", "add a `key=value` to zoo.cfg; may be repeated", func(setting string) error {
-		o.settings = append(o.settings, setting)
-		return nil
-	})
-	chosen := flag.String("faults", strings.Join(known, ","), "the faults to inflict")
-	flag.Parse()
-
-	o.faults = strings.Split(*chosen, ",")
-	for _, name := range o.faults {
-		if faults[name] == nil {
-			return o, fmt.Errorf("there is no fault %q; choose from %v", name, known)
-		}
-	}
-	if !filepath.IsAbs(o.server) || !slices.Contains([]int{3, 5, 7}, o.members) || o.rounds < 1 || flag.NArg() > 0 {
-		return o, errors.New("give an absolute -server, 3, 5 or 7 -members, and at least one of -rounds; see -help")
-	}
-	return o, nil
-}
-
 func test(o options) {
+	hosts, err := makeHosts(o)
+	must(err)
 	fmt.Printf("%d members, seed %d %s\n", o.members, o.seed, strings.Join(o.settings, " "))
-	if err := buildNetwork(o.members); err != nil {
-		fail(fmt.Errorf("%w: %w", errNoNamespaces, err))
-	}
-	members := configureEnsemble(o.members, o.server, o.settings)
+	members := configureEnsemble(hosts, o.server, o.settings)
 	startAll(members)
 	clients := startWorkload(members, o.seed, o.skipSync)
 
-	nemesis := nemesis{members: members, clients: clients, random: rand.New(rand.NewPCG(o.seed, 0))}
+	nemesis := nemesis{members: members, clients: clients, random: rand.New(rand.NewPCG(o.seed, 0)), canCut: !o.loopback}
 	for range o.rounds {
 		nemesis.round(o.faults)
 	}
@@ -93,10 +56,22 @@ func test(o options) {
 	divergence := clients.compare(members)
 	endAll(members, syscall.SIGKILL)
 
-	summary, incomplete := clients.history.tally()
-	fmt.Printf("%d faults, %d epochs, %s\n", len(nemesis.done), clients.epoch(), summary)
-	must(errors.Join(divergence, incomplete, clients.history.check(nemesis.done, "history.html")))
+	operations, missingOperations := clients.history.tally()
+	events, missingEvents := tallyEvents(members, o.expected)
+	fmt.Printf("%d faults, %s\n%s\n", len(nemesis.done), events, operations)
+	must(errors.Join(clients.history.check(nemesis.done, "history.html"), divergence, missingOperations, missingEvents))
 	fmt.Println("linearizable, and all members hold the same data")
+}
+
+func makeHosts(o options) ([]host, error) {
+	if o.loopback {
+		return loopbackHosts(o.members)
+	}
+	hosts, err := buildNetwork(o.members)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoNamespaces, err)
+	}
+	return hosts, nil
 }
 
 // fail ends the test at once, from any goroutine. The namespaces leave nothing to undo.

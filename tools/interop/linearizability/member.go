@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,17 +14,15 @@ import (
 	"time"
 )
 
-// Timeouts are short, so that a fault is soon noticed. Snapshots and log segments are small, so
-// that a returning member is not always served from one log file.
+// Timeouts are short, so that a fault is soon noticed.
 const commonSettings = `tickTime=500
 initLimit=20
 syncLimit=6
 leaderTimeoutMs=500
-clientPort=2181
 admin.enableServer=false
-snapCount=2000
-preAllocSize=1024
 `
+
+const logName = "output.log"
 
 // A member is one server: its files, and the process that serves them, if any.
 type member struct {
@@ -39,21 +38,19 @@ type process struct {
 	ended  chan syscall.WaitStatus
 }
 
-func (m *member) String() string        { return fmt.Sprintf("member%d", m.host) }
-func (m *member) clientAddress() string { return m.address() + ":2181" }
+func (m *member) String() string { return fmt.Sprint("member", m.id) }
 
-func configureEnsemble(size int, program string, settings []string) []*member {
-	members := make([]*member, size)
+func configureEnsemble(hosts []host, program string, settings []string) (members []*member) {
 	shared := commonSettings
-	for i := range members {
-		members[i] = &member{host: host(i + 1), program: program}
-		shared += fmt.Sprintf("server.%d=%s:2888:3888\n", i+1, members[i].address())
+	for _, h := range hosts {
+		members = append(members, &member{host: h, program: program})
+		shared += h.serverLine()
 	}
 	for _, m := range members {
 		must(os.Mkdir(m.String(), 0o755))
 		config := fmt.Sprintf("dataDir=%v\n%s%s\n", m, shared, strings.Join(settings, "\n"))
 		must(os.WriteFile(m.file("zoo.cfg"), []byte(config), 0o644))
-		must(os.WriteFile(m.file("myid"), fmt.Appendln(nil, m.host), 0o644))
+		must(os.WriteFile(m.file("myid"), fmt.Appendln(nil, m.id), 0o644))
 	}
 	return members
 }
@@ -61,12 +58,14 @@ func configureEnsemble(size int, program string, settings []string) []*member {
 func (m *member) file(name string) string { return filepath.Join(m.String(), name) }
 
 func (m *member) start() {
-	log, err := os.OpenFile(m.file("output.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	log, err := os.OpenFile(m.file(logName), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	must(err)
 	defer log.Close()
 	fmt.Fprintln(log, "--- started at", seconds(now()))
 	command := m.command(m.program, "serve", m.file("zoo.cfg"))
 	command.Stdout, command.Stderr = log, log
+	// On loopback there is no process namespace to take the members along.
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(command.Start())
 
 	p := &process{Process: command.Process, ended: make(chan syscall.WaitStatus, 1)}
@@ -78,6 +77,13 @@ func (m *member) start() {
 		}
 		p.ended <- command.ProcessState.Sys().(syscall.WaitStatus)
 	}()
+}
+
+// wipe takes all but myid and zoo.cfg from a member that is down, as a new disk would.
+func (m *member) wipe() {
+	data := m.file("zabra")
+	_, err := os.Stat(data)
+	must(errors.Join(err, os.RemoveAll(data)))
 }
 
 func (m *member) signal(signal syscall.Signal) {
@@ -92,8 +98,7 @@ func (m *member) awaitEnd(signal syscall.Signal) {
 	select {
 	case status := <-m.process.ended:
 		killed := signal == syscall.SIGKILL && status.Signal() == signal
-		// The second status is the JVM's, so that stock ZooKeeper can take the same test.
-		clean := signal == syscall.SIGTERM && (status.ExitStatus() == 0 || status.ExitStatus() == 128+int(signal))
+		clean := signal == syscall.SIGTERM && status.ExitStatus() == 0
 		if !killed && !clean {
 			fail(fmt.Errorf("%v was %v, but ended with wait status %#x", m, signal, status))
 		}

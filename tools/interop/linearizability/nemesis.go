@@ -17,6 +17,8 @@ type nemesis struct {
 	clients *workload
 	random  *rand.Rand
 	done    []porcupine.Annotation
+	// canCut is false on loopback.
+	canCut bool
 
 	// The roles and the epoch just before the current fault. Followers are in random order.
 	leader    *member
@@ -26,10 +28,11 @@ type nemesis struct {
 
 // round inflicts each of the faults once.
 func (n *nemesis) round(names []string) {
+	faults := possibleFaults(!n.canCut)
 	for _, i := range n.random.Perm(len(names)) {
 		n.awaitHealth()
 		began := now()
-		fmt.Printf("%10s  %-17s leader %d, epoch %-3d ", seconds(began), names[i], n.leader.host, n.epoch)
+		fmt.Printf("%10s  %-17s leader %d, epoch %-3d ", seconds(began), names[i], n.leader.id, n.epoch)
 		fmt.Println(faults[names[i]](n))
 		n.done = append(n.done, porcupine.Annotation{Tag: "faults", Start: began, End: now(), Description: names[i]})
 	}

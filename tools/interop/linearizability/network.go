@@ -9,40 +9,34 @@ import (
 	"syscall"
 )
 
-// A host is a member's network namespace, numbered from 1. Hosts are joined by a bridge in the
-// namespace of the clients, which no partition ever cuts off.
-type host int
-
-func (h host) address() string { return fmt.Sprintf("10.0.0.%d", h) }
-
-func (h host) command(arguments ...string) *exec.Cmd {
-	return exec.Command("nsenter", append([]string{fmt.Sprintf("--net=/run/netns/host%d", h)}, arguments...)...)
-}
-
-func buildNetwork(hosts int) error {
+// buildNetwork gives each host a network namespace. They are joined by a bridge in the namespace
+// of the clients, which no partition ever cuts off.
+func buildNetwork(count int) (hosts []host, err error) {
 	// `ip netns` keeps its names in /run.
 	if err := syscall.Mount("tmpfs", "/run", "tmpfs", 0, ""); err != nil {
-		return fmt.Errorf("mounting a private /run: %w", err)
+		return nil, fmt.Errorf("mounting a private /run: %w", err)
 	}
 	const bridge = `link add switch up type bridge
 		address add 10.0.0.254/24 dev switch`
 	if _, err := feed(exec.Command("ip", "-batch", "-"), bridge); err != nil {
-		return err
+		return nil, err
 	}
-	for h := range host(hosts) {
-		if err := (h + 1).create(); err != nil {
-			return err
+	for id := 1; id <= count; id++ {
+		h := host{id, fmt.Sprint("10.0.0.", id), [3]int{2181, 2888, 3888}, fmt.Sprint("host", id)}
+		if err := h.create(); err != nil {
+			return nil, err
 		}
+		hosts = append(hosts, h)
 	}
-	return nil
+	return hosts, nil
 }
 
 func (h host) create() error {
-	outside := fmt.Sprintf(`netns add host%[1]d
-		link add port%[1]d up master switch type veth peer name eth0 netns host%[1]d`, h)
+	outside := fmt.Sprintf(`netns add %[1]s
+		link add to-%[1]s up master switch type veth peer name eth0 netns %[1]s`, h.namespace)
 	inside := fmt.Sprintf(`link set lo up
 		link set eth0 up
-		address add %s/24 dev eth0`, h.address())
+		address add %s/24 dev eth0`, h.address)
 	const firewall = `add table ip faults
 		add chain ip faults input { type filter hook input priority 0; }`
 
@@ -60,7 +54,7 @@ func (h host) create() error {
 func (h host) ignore(senders []host) error {
 	var rules strings.Builder
 	for _, sender := range senders {
-		fmt.Fprintf(&rules, "add rule ip faults input ip saddr %s counter drop\n", sender.address())
+		fmt.Fprintf(&rules, "add rule ip faults input ip saddr %s counter drop\n", sender.address)
 	}
 	_, err := h.nft(rules.String())
 	return err

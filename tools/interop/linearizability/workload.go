@@ -125,6 +125,14 @@ func (w *workload) writersSince(instant int64) (count int) {
 	return count
 }
 
+// writes counts those acknowledged so far.
+func (w *workload) writes() (count int64) {
+	for _, c := range w.writers {
+		count += c.writes.Load()
+	}
+	return count
+}
+
 // epoch is the latest in which a write was acknowledged.
 func (w *workload) epoch() (latest int64) {
 	for _, c := range w.writers {
