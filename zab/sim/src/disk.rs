@@ -1,0 +1,236 @@
+//! A disk that keeps what is written apart from what is durable.
+
+use std::cell::{RefCell, RefMut};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use zabra_engine::store::{BLOCK, Disk, LogWrite};
+
+/// What can happen in place of a file operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// That one operation fails.
+    Error,
+    Kill,
+    PowerCut,
+}
+
+#[derive(Default)]
+struct File {
+    written: Vec<u8>,
+    /// What is durable, if that is not all.
+    flushed: Option<Vec<u8>>,
+    /// Whether its directory has been flushed since it was made.
+    is_listed: bool,
+}
+
+impl File {
+    fn write_unflushed(&mut self, offset: usize, bytes: &[u8]) {
+        self.flushed.get_or_insert_with(|| self.written.clone());
+        write_at(&mut self.written, offset, bytes);
+    }
+
+    /// Each unflushed block is kept or lost by itself.
+    fn lose_power(&mut self, random: &mut fastrand::Rng) {
+        let Some(mut kept) = self.flushed.take() else { return };
+        for (index, block) in self.written.chunks(BLOCK).enumerate() {
+            if random.bool() {
+                write_at(&mut kept, index * BLOCK, block);
+            }
+        }
+        self.written = kept;
+    }
+}
+
+fn write_at(file: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
+    let end = offset + bytes.len();
+    file.resize(file.len().max(end), 0);
+    file[offset..end].copy_from_slice(bytes);
+}
+
+#[derive(Default)]
+struct Volume {
+    files: BTreeMap<String, File>,
+    /// Removed, but still in the durable directory.
+    removed: Vec<(String, File)>,
+    /// These two count down the operations that come before them.
+    trap: Option<(u32, Mishap)>,
+    interruption: Option<(u32, Box<dyn FnOnce()>)>,
+    sprung: Option<Mishap>,
+}
+
+impl Volume {
+    fn file(&mut self, path: &Path) -> io::Result<&mut File> {
+        self.files.get_mut(name(path)).ok_or(ErrorKind::NotFound.into())
+    }
+
+    fn create(&mut self, path: &Path, written: Vec<u8>) {
+        let file = File { written, flushed: Some(Vec::new()), is_listed: false };
+        self.files.insert(name(path).into(), file);
+    }
+}
+
+fn name(path: &Path) -> &str {
+    path.to_str().expect("the store's names are ASCII")
+}
+
+fn count_down<T>(pending: &mut Option<(u32, T)>) -> Option<T> {
+    let (left, _) = pending.as_mut()?;
+    match left.checked_sub(1) {
+        Some(fewer) => *left = fewer,
+        None => return pending.take().map(|(_, due)| due),
+    }
+    None
+}
+
+/// Clones are handles on the same disk.
+#[derive(Clone, Default)]
+pub struct FakeDisk(Rc<RefCell<Volume>>);
+
+impl FakeDisk {
+    /// Lets so many file operations pass, and springs on the next.
+    pub fn set_trap(&self, trap: Option<(u32, Mishap)>) {
+        self.0.borrow_mut().trap = trap;
+    }
+
+    pub fn take_mishap(&self) -> Option<Mishap> {
+        self.0.borrow_mut().sprung.take()
+    }
+
+    /// Does `work`, and `other` in between its operations, as a second thread might.
+    pub fn interleave<T>(
+        &self,
+        work: impl FnOnce() -> T,
+        after: u32,
+        other: impl FnOnce() -> T + 'static,
+    ) -> [T; 2]
+    where
+        T: 'static,
+    {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        self.0.borrow_mut().interruption =
+            Some((after, Box::new(move || _ = sender.send(other()))));
+        let result = work();
+        let left_over = self.0.borrow_mut().interruption.take();
+        left_over.into_iter().for_each(|(_, other)| other());
+        [result, receiver.recv().expect("it has run by now")]
+    }
+
+    pub fn finish_write(&self, path: &Path, write: &LogWrite) {
+        let mut volume = self.0.borrow_mut();
+        let file = volume.file(path).expect("the log writes only to segments that exist");
+        for content in [&mut file.written].into_iter().chain(&mut file.flushed) {
+            write.parts.iter().fold(write.offset as usize, |offset, part| {
+                write_at(content, offset, part);
+                offset + part.len()
+            });
+        }
+    }
+
+    /// Most blocks of a write whose process dies reach the disk's cache, and none is durable.
+    pub fn abandon_write(&self, path: &Path, write: &LogWrite, random: &mut fastrand::Rng) {
+        let mut volume = self.0.borrow_mut();
+        let file = volume.file(path).expect("the log writes only to segments that exist");
+        for (index, block) in write.parts.concat().chunks(BLOCK).enumerate() {
+            if random.u8(..4) > 0 {
+                file.write_unflushed(write.offset as usize + index * BLOCK, block);
+            }
+        }
+    }
+
+    pub fn lose_power(&self, random: &mut fastrand::Rng) {
+        let Volume { files, removed, .. } = &mut *self.0.borrow_mut();
+        files.retain(|_, file| file.is_listed || random.bool());
+        for (name, file) in removed.drain(..).filter(|_| random.bool()) {
+            files.entry(name).or_insert(file);
+        }
+        for file in files.values_mut() {
+            file.lose_power(random);
+            file.is_listed = true;
+        }
+    }
+
+    /// Begins an operation. After a crash none has any effect, so the work stops where it was.
+    fn operate(&self) -> io::Result<RefMut<'_, Volume>> {
+        let interruption = count_down(&mut self.0.borrow_mut().interruption);
+        interruption.into_iter().for_each(|other| other());
+        let mut volume = self.0.borrow_mut();
+        let springs = count_down(&mut volume.trap);
+        volume.sprung = volume.sprung.or(springs);
+        if springs.is_some() || matches!(volume.sprung, Some(Mishap::Kill | Mishap::PowerCut)) {
+            return Err(io::Error::other("simulated failure"));
+        }
+        Ok(volume)
+    }
+}
+
+impl Disk for FakeDisk {
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        let volume = self.operate()?;
+        let inside = |file: &String| Some(file.strip_prefix(name(dir))?[1..].to_owned());
+        Ok(volume.files.keys().filter_map(inside).collect())
+    }
+
+    fn read(&self, path: &Path, limit: u64) -> io::Result<Bytes> {
+        let mut volume = self.operate()?;
+        let written = &volume.file(path)?.written;
+        Ok(Bytes::copy_from_slice(written.get(..limit as usize).unwrap_or(written)))
+    }
+
+    fn map(&self, path: &Path) -> io::Result<Bytes> {
+        self.read(path, u64::MAX)
+    }
+
+    fn write_from(&self, path: &Path, offset: u64) -> io::Result<impl Write> {
+        let mut volume = self.operate()?;
+        if offset == 0 {
+            volume.create(path, Vec::new());
+        }
+        Ok(Writer { disk: self, path, offset: offset as usize })
+    }
+
+    fn allocate(&self, path: &Path, size: u64, _write_zeros: bool) -> io::Result<()> {
+        self.operate().map(|mut volume| volume.create(path, vec![0; size as usize]))
+    }
+
+    fn flush(&self, path: &Path) -> io::Result<()> {
+        self.operate()?.file(path).map(|file| file.flushed = None)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let mut volume = self.operate()?;
+        let file = volume.files.remove(name(from)).ok_or(ErrorKind::NotFound)?;
+        volume.files.insert(name(to).into(), File { is_listed: true, ..file });
+        let dir = name(to.parent().expect("files are in directories"));
+        volume.removed.retain(|(name, _)| !name.starts_with(dir));
+        Ok(())
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let mut volume = self.operate()?;
+        let removed = volume.files.remove_entry(name(path)).ok_or(ErrorKind::NotFound)?;
+        volume.removed.push(removed);
+        Ok(())
+    }
+}
+
+struct Writer<'a, 'p> {
+    disk: &'a FakeDisk,
+    path: &'p Path,
+    offset: usize,
+}
+
+impl Write for Writer<'_, '_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.disk.operate()?.file(self.path)?.write_unflushed(self.offset, bytes);
+        self.offset += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

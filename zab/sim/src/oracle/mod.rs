@@ -1,0 +1,171 @@
+//! The judge of a run. It sees everything, and panics when a promise is broken.
+//!
+//! The [`Ledger`] follows the members: what each has on disk, and what is committed. The [`Model`]
+//! carries out the clients' calls in the committed order, and so knows what every reply must be.
+
+mod ledger;
+mod model;
+
+use zabra_engine::state::State;
+use zabra_engine::txn::{Change, Txn};
+use zabra_proto::jute::{Put, Reader};
+use zabra_proto::{ErrorCode, SessionId, Zxid};
+use zabra_zab::{MemberId, Replica};
+
+use self::ledger::Ledger;
+pub use self::model::{Model, WatchKind};
+use crate::cluster::ByMember;
+use crate::{Call, Count, Counts, Reply, Shape, Ticket};
+
+/// A call, and how things stood when it was sent.
+pub struct Sent {
+    pub call: Call,
+    session: SessionId,
+    member: MemberId,
+    /// The write before it on the same connection.
+    follows: Option<Ticket>,
+    /// What its reply must show at least.
+    floor: Zxid,
+    session_had_ended: bool,
+    /// What a write came to, once it is committed.
+    pub effect: Option<Reply>,
+    pub reply: Option<Reply>,
+}
+
+pub struct Oracle {
+    pub ledger: Ledger,
+    pub model: Model,
+    /// A member whose state a scenario has spoiled on purpose.
+    pub corrupted: Option<MemberId>,
+    sent: Vec<Sent>,
+    /// The latest write that each member has answered.
+    answered: ByMember<Zxid>,
+}
+
+impl Oracle {
+    pub fn new(shape: &Shape) -> Oracle {
+        Oracle {
+            ledger: Ledger::new(shape),
+            model: Model::new(),
+            corrupted: None,
+            sent: Vec::new(),
+            answered: ByMember::new(shape, Zxid::default),
+        }
+    }
+
+    pub fn sent(&self, ticket: Ticket) -> &Sent {
+        &self.sent[ticket.0 as usize - 1]
+    }
+
+    pub fn on_step(&mut self, id: MemberId, replica: &Replica, counts: &mut Counts) {
+        for txn in self.ledger.on_step(id, replica, counts) {
+            let txn = zabra_engine::txn::split(&txn).next().and_then(Result::ok);
+            self.on_committed(txn.expect("it decoded when it was written"), counts);
+        }
+        if self.corrupted != Some(id) {
+            self.ledger.compare_digest(id, replica.state());
+        }
+    }
+
+    fn on_committed(&mut self, txn: Txn, counts: &mut Counts) {
+        let header = txn.header;
+        let change = txn.changes().next().and_then(Result::ok).expect("transactions decode");
+        counts[Count::Transactions] += 1;
+        match change {
+            _ if header.xid > 0 => {
+                let is_stale = change == Change::Failed { error: ErrorCode::SessionMoved };
+                counts[Count::StaleWrites] += u64::from(is_stale);
+                self.on_write_committed(txn, is_stale);
+            }
+            Change::OpenSession { .. } => self.model.open_session(header.session),
+            Change::ResumeSession { .. } => {
+                counts[Count::Resumes] += 1;
+                self.model.resume_session(header.session);
+            }
+            Change::CloseSession => {
+                counts[Count::Expiries] += 1;
+                self.model.close_session(&header);
+            }
+            _ => {}
+        }
+    }
+
+    fn on_write_committed(&mut self, Txn { header, .. }: Txn, is_stale: bool) {
+        let ticket = Ticket(header.xid);
+        let Sent { call, session, follows, effect, .. } = self.sent(ticket);
+        assert_eq!(*session, header.session, "{ticket:?} is committed for another session");
+        assert!(effect.is_none(), "{ticket:?} takes effect twice, again at {}", header.zxid);
+        let is_in_turn = follows.is_none_or(|earlier| self.sent(earlier).effect.is_some());
+        assert!(is_in_turn, "{ticket:?} takes effect before {follows:?}, which was sent first");
+        let body = self.model.write(&header, &call.clone(), is_stale);
+        self.sent[ticket.0 as usize - 1].effect = Some(Reply { zxid: header.zxid, body });
+    }
+
+    pub fn on_call(
+        &mut self,
+        call: Call,
+        session: SessionId,
+        member: MemberId,
+        follows: Option<Ticket>,
+    ) -> Ticket {
+        let floor = match call {
+            Call::Sync => self.ledger.committed(),
+            _ => self.answered[member],
+        };
+        let session_had_ended = !self.model.is_alive(session);
+        let (effect, reply) = (None, None);
+        self.sent.push(Sent {
+            call,
+            session,
+            member,
+            follows,
+            floor,
+            session_had_ended,
+            effect,
+            reply,
+        });
+        Ticket(self.sent.len() as i32)
+    }
+
+    /// `seen` is the latest zxid that the client had seen before.
+    pub fn on_reply(&mut self, ticket: Ticket, mut reply: Reply, seen: Zxid) {
+        let Sent { call, member, floor, session_had_ended, effect, .. } = self.sent(ticket);
+        let (zxid, member) = (reply.zxid, *member);
+        self.ledger.expect_committed(zxid, "a reply");
+        assert!(zxid >= seen, "{ticket:?} shows {zxid} to a session that has seen {seen}");
+        assert!(zxid >= *floor, "{ticket:?} is stale: {call:?} shows {zxid}, and not {floor}");
+        assert!(
+            !session_had_ended || reply.body == Err(ErrorCode::SessionExpired),
+            "{ticket:?} is answered, though its session had expired before it was sent"
+        );
+        if call.is_write() {
+            assert_eq!(Some(&reply), effect.as_ref(), "the reply to {ticket:?}, {call:?}");
+            assert!(zxid > seen, "an earlier request of its session has seen {ticket:?}");
+            self.answered[member] = self.answered[member].max(zxid);
+        } else {
+            if let (Call::Children { .. }, Ok(body)) = (call, &mut reply.body) {
+                let mut names: Vec<&[u8]> = Reader::new(body).get().expect("a list of names");
+                names.sort();
+                *body = std::mem::take(Vec::new().put(names));
+            }
+            assert_eq!(reply.body, self.model.read(call, zxid), "{ticket:?}, {call:?} at {zxid}");
+        }
+        self.sent[ticket.0 as usize - 1].reply = Some(reply);
+    }
+
+    /// Compares a state that has nothing uncommitted with the model, node by node.
+    pub fn audit(&self, id: MemberId, state: &State) {
+        let mut nodes = Vec::new();
+        state.head().walk(b"/", |path, node| {
+            if path != b"/" && !path.starts_with(b"/zookeeper") {
+                let path = str::from_utf8(path).expect("clients use text").to_owned();
+                nodes.push((path, node.data().unwrap_or_default(), node.meta.stat()));
+            }
+        });
+        nodes.sort_by(|one, other| one.0.cmp(&other.0));
+        assert_eq!(nodes, self.model.nodes(), "the tree of member {id}");
+        let mut sessions: Vec<_> = state.head().sessions().map(|session| session.id.0).collect();
+        sessions.sort();
+        assert_eq!(sessions, self.model.live_sessions(), "the sessions of member {id}");
+    }
+}

@@ -1,0 +1,140 @@
+//! What an ensemble is made of. Sizes are tiny, so that a few writes fill a segment or a window.
+
+use std::time::Duration;
+
+use zabra_engine::front;
+use zabra_engine::state::{Rules, SweepRules};
+use zabra_engine::store::{BLOCK, LogSettings};
+use zabra_engine::txn::Lane;
+use zabra_zab::{MemberId, Settings, SnapshotRules};
+
+pub const LEADER_TIMEOUT: Duration = Duration::from_millis(200);
+pub const SYNC_LIMIT: Duration = Duration::from_millis(300);
+pub const INIT_LIMIT: Duration = Duration::from_millis(500);
+/// Long enough for a client to sit out an election.
+pub const SESSION_TIMEOUT: Duration = Duration::from_millis(1800);
+pub const SHORT_SESSION_TIMEOUT: Duration = Duration::from_millis(300);
+const TICK: Duration = Duration::from_millis(50);
+const REPORT_INTERVAL: Duration = Duration::from_millis(60);
+
+/// Members are numbered from 1: the voters, and then the observers.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub voters: u32,
+    pub observers: u32,
+    pub observers_log: bool,
+    pub lanes: Lane,
+    pub segment_blocks: u64,
+    pub window: usize,
+    /// How many transactions there are between snapshots.
+    pub snapshot_after: Option<u64>,
+    pub retain: usize,
+    pub first_counter: u32,
+    pub outstanding_limit: usize,
+    pub network_delay: Duration,
+    pub disk_delay: Duration,
+}
+
+impl Shape {
+    /// No observers and no snapshots.
+    pub fn voters(voters: u32) -> Shape {
+        Shape {
+            voters,
+            observers: 0,
+            observers_log: true,
+            lanes: 2,
+            segment_blocks: 4,
+            window: 16 << 10,
+            snapshot_after: None,
+            retain: 1,
+            first_counter: 0,
+            outstanding_limit: 100,
+            network_delay: Duration::from_micros(300),
+            disk_delay: Duration::from_micros(500),
+        }
+    }
+
+    /// So little history is kept that a member that misses thirty writes needs a snapshot.
+    pub fn forgetful(self) -> Shape {
+        Shape { window: 1024, snapshot_after: Some(10), ..self }
+    }
+
+    pub(crate) fn random(voters: u32, random: &mut fastrand::Rng) -> Shape {
+        Shape {
+            voters,
+            observers: pick(random, [0, 0, 0, 1]),
+            observers_log: random.bool(),
+            lanes: random.u16(1..=2),
+            segment_blocks: random.u64(2..=8),
+            window: pick(random, [300, 1500, 6000, 50_000]),
+            snapshot_after: pick(random, [None, Some(12), Some(30), Some(60)]),
+            retain: pick(random, [1, 1, 2, 3]),
+            first_counter: pick(random, [0, 0, 0, 0, u32::MAX - 10, u32::MAX - 40]),
+            outstanding_limit: pick(random, [2, 100, 100]),
+            network_delay: Duration::from_micros(pick(random, [100, 500, 2000])),
+            disk_delay: Duration::from_micros(pick(random, [100, 1000, 3000])),
+        }
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = MemberId> + use<> {
+        1..=self.voters + self.observers
+    }
+
+    pub(crate) fn quorum(&self) -> usize {
+        self.voters as usize / 2 + 1
+    }
+
+    pub(crate) fn log_settings(&self, id: MemberId) -> LogSettings {
+        let enabled = id <= self.voters || self.observers_log;
+        LogSettings { segment_size: self.segment_blocks * BLOCK as u64, enabled }
+    }
+
+    pub(crate) fn replica_settings(&self, id: MemberId) -> Settings {
+        let (voters, observers) = self.members().partition(|&member| member <= self.voters);
+        Settings {
+            id,
+            voters,
+            observers,
+            config_text: b"version=0".to_vec(),
+            lanes: self.lanes,
+            tick: TICK,
+            init_limit: INIT_LIMIT,
+            sync_limit: SYNC_LIMIT,
+            leader_timeout: LEADER_TIMEOUT,
+            report_interval: REPORT_INTERVAL,
+            leader_serves: true,
+            rules: Rules::default(),
+            sweeps: SweepRules {
+                interval: Duration::from_secs(60),
+                max_per_minute: 10_000,
+                max_never_used: None,
+            },
+            snapshots: SnapshotRules {
+                after_txns: self.snapshot_after,
+                after_bytes: None,
+                retain: self.retain,
+                purge_interval: Some(Duration::ZERO),
+            },
+            window: self.window,
+            first_counter: self.first_counter,
+        }
+    }
+
+    pub(crate) fn front_settings(&self) -> front::Settings {
+        front::Settings {
+            max_frame: 1 << 20,
+            outstanding_limit: self.outstanding_limit,
+            min_session_timeout: SHORT_SESSION_TIMEOUT,
+            max_session_timeout: SESSION_TIMEOUT,
+            handshake_timeout: SESSION_TIMEOUT,
+            report_interval: REPORT_INTERVAL,
+            skip_acl: false,
+            super_digest: None,
+            enforced_schemes: Vec::new(),
+        }
+    }
+}
+
+pub fn pick<T: Copy, const N: usize>(random: &mut fastrand::Rng, choices: [T; N]) -> T {
+    choices[random.usize(..N)]
+}

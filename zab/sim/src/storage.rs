@@ -1,0 +1,151 @@
+//! A process's work on its disk: one log write in flight, and two threads of chores.
+
+use std::collections::VecDeque;
+
+use zabra_engine::store::{Chore, Done, LogWrite, Store};
+use zabra_zab::{Input, MemberId};
+
+use crate::agenda::{Alarm, Event, around};
+use crate::disk::FakeDisk;
+use crate::{Cluster, Count, Mishap};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    Quick,
+    Slow,
+    Log,
+}
+
+pub struct Storage {
+    store: Store<FakeDisk>,
+    write: Option<LogWrite>,
+    /// Both by [`Queue`].
+    chores: [VecDeque<Chore>; 2],
+    alarms: [Alarm; 3],
+}
+
+impl Storage {
+    pub fn new(store: Store<FakeDisk>) -> Storage {
+        Storage { store, write: None, chores: Default::default(), alarms: Default::default() }
+    }
+
+    pub fn start_write(&mut self, write: LogWrite) {
+        assert!(self.write.replace(write).is_none(), "two log writes are in flight");
+    }
+
+    pub fn add(&mut self, chore: Chore) {
+        let queue = if chore.is_slow() { Queue::Slow } else { Queue::Quick };
+        self.chores[queue as usize].push_back(chore);
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.write.is_some()
+    }
+
+    /// Leaves the disk as a process that dies now would.
+    pub fn abandon(self, disk: &FakeDisk, random: &mut fastrand::Rng) {
+        if let Some(write) = self.write {
+            disk.abandon_write(&self.store.segment_path(write.segment), &write, random);
+        }
+    }
+
+    fn has_work(&self, queue: Queue) -> bool {
+        match queue {
+            Queue::Log => self.is_writing(),
+            _ => !self.chores[queue as usize].is_empty(),
+        }
+    }
+
+    /// Does the next chore. The other thread's next may overlap it.
+    fn perform(&mut self, queue: Queue, disk: &FakeDisk, random: &mut fastrand::Rng) -> Vec<Done> {
+        let chore = self.chores[queue as usize].pop_front().expect("it has work");
+        match self.chores[1 - queue as usize].pop_front_if(|_| random.u8(..3) == 0) {
+            None => vec![self.store.perform(chore)],
+            Some(other) => {
+                let (store, after) = (self.store.clone(), random.u32(..8));
+                let work = || self.store.perform(chore);
+                let mut done = disk.interleave(work, after, move || store.perform(other));
+                random.shuffle(&mut done);
+                done.into()
+            }
+        }
+    }
+}
+
+impl Cluster {
+    /// Gives each piece of work that is next in its queue a time to finish.
+    pub(crate) fn schedule_disk(&mut self, id: MemberId) {
+        let machine = &mut self.machines[id];
+        let Some(process) = machine.process.as_mut().filter(|_| !machine.disk_hangs) else {
+            return;
+        };
+        for (queue, cost) in [(Queue::Log, 1), (Queue::Quick, 1), (Queue::Slow, 5)] {
+            let storage = &mut process.storage;
+            if storage.has_work(queue) && !storage.alarms[queue as usize].is_set() {
+                let at = self.agenda.now + around(&mut self.random, cost * machine.disk_delay);
+                storage.alarms[queue as usize].set(&mut self.agenda, at, Event::Disk(id, queue));
+            }
+        }
+    }
+
+    pub(crate) fn on_disk(&mut self, id: MemberId, queue: Queue) {
+        let machine = &mut self.machines[id];
+        let Some(process) = &mut machine.process else { return };
+        let storage = &mut process.storage;
+        let is_due = storage.alarms[queue as usize].rings(self.agenda.now);
+        if !is_due || machine.disk_hangs || !storage.has_work(queue) {
+            return;
+        }
+        if let Some(write) = storage.write.take_if(|_| queue == Queue::Log) {
+            machine.disk.finish_write(&storage.store.segment_path(write.segment), &write);
+            self.oracle.ledger.on_written(id, &write);
+            return self.give(id, [Input::Written]);
+        }
+        let done = storage.perform(queue, &machine.disk, &mut self.random);
+        if self.suffer_mishap(id).is_none_or(|mishap| mishap == Mishap::Error) {
+            done.iter().for_each(|done| self.observe_chore(id, done));
+            self.give(id, done.into_iter().map(Input::Done));
+            self.schedule_disk(id);
+        }
+    }
+
+    /// Carries out the crash, if any, that the disk's trap stood for.
+    pub(crate) fn suffer_mishap(&mut self, id: MemberId) -> Option<Mishap> {
+        let mishap = self.machines[id].disk.take_mishap()?;
+        note!(self, "{id} meets {mishap:?} in its file work");
+        self.counts[Count::Mishaps] += 1;
+        match mishap {
+            Mishap::Error => self.machines[id].may_fail = true,
+            Mishap::Kill => self.kill(id),
+            Mishap::PowerCut => self.cut_power(id),
+        }
+        Some(mishap)
+    }
+
+    fn observe_chore(&mut self, id: MemberId, done: &Done) {
+        match done {
+            Done::Promised(promise) => {
+                note!(self, "{id} has stored {promise:?}");
+                self.oracle.ledger.on_promised(id, promise.epoch);
+            }
+            Done::Installed(name, _) => {
+                note!(self, "{id} has installed {name}");
+                self.oracle.ledger.on_installed(id, name.zxid);
+                self.counts[Count::Snaps] += 1;
+            }
+            Done::Snapshotted(Ok((name, _))) => {
+                self.oracle.ledger.expect_committed(name.zxid, "a snapshot");
+                self.counts[Count::Snapshots] += 1;
+            }
+            Done::Purged { first_kept: Ok(segment) } => {
+                note!(self, "{id} has purged the segments before {segment}");
+                self.counts[Count::Purges] += 1;
+            }
+            Done::Read { batches: Ok(_), .. } => self.counts[Count::LogReads] += 1,
+            Done::Snapshotted(Err(error)) | Done::Purged { first_kept: Err(error) } => {
+                assert!(self.machines[id].may_fail, "member {id} has a sound disk, yet: {error}")
+            }
+            _ => {}
+        }
+    }
+}

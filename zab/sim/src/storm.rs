@@ -1,0 +1,222 @@
+//! A random run: an ensemble of a random shape, busy clients, and one fault after another.
+
+use std::time::Duration;
+
+use zabra_engine::Time;
+use zabra_zab::{Channel, MemberId, Stance};
+
+use crate::shape::{SHORT_SESSION_TIMEOUT, pick};
+use crate::{Cluster, Count, Counts, Habit, Mishap, Op, SESSION_TIMEOUT, Seed, Shape};
+
+/// Runs one seed, and panics if any promise is broken.
+pub fn run_seed(seed: Seed, voters: u32) -> Counts {
+    let mut random = fastrand::Rng::with_seed(!seed.0);
+    let cluster = Cluster::new(Shape::random(voters, &mut random), seed);
+    // A run with only some kinds of fault gets deeper into each than a run with all.
+    let mut faults = FAULTS.to_vec();
+    random.shuffle(&mut faults);
+    faults.truncate(random.usize(2..=FAULTS.len()));
+    let mut storm = Storm { cluster, random, faults, repairs: Vec::new() };
+
+    match storm.random.u8(..8) {
+        0 if voters >= 3 => storm.fail_over(),
+        // The others begin in the middle of the first election.
+        0..7 => _ = storm.cluster.run_until_stable(),
+        _ => {}
+    }
+    storm.add_clients();
+    for _ in 0..storm.random.u32(4..20) {
+        storm.wait();
+        storm.strike();
+    }
+    storm.wait();
+    storm.cluster.finish();
+    storm.expect_service();
+    storm.cluster.counts
+}
+
+#[derive(Clone, Copy)]
+enum Fault {
+    PowerCut,
+    Blackout,
+    Kill,
+    Terminate,
+    Pause,
+    Stall,
+    Isolate,
+    Split,
+    CutOneWay,
+    HoldData,
+    Delay,
+    BreakLink,
+    HangDisk,
+    SlowDisk,
+    TrapDisk,
+    Wipe,
+}
+
+const FAULTS: [Fault; 19] = {
+    use Fault::*;
+    [
+        PowerCut, PowerCut, Blackout, Kill, Kill, Terminate, Pause, Stall, Isolate, Split,
+        CutOneWay, HoldData, Delay, BreakLink, HangDisk, SlowDisk, TrapDisk, TrapDisk, Wipe,
+    ]
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Repair {
+    Start,
+    Resume,
+    Rejoin,
+    MendDisk,
+}
+
+struct Storm {
+    cluster: Cluster,
+    random: fastrand::Rng,
+    faults: Vec<Fault>,
+    repairs: Vec<(Time, MemberId, Repair)>,
+}
+
+impl Storm {
+    /// A sound ensemble loses its leader, and no client of another member may notice.
+    fn fail_over(&mut self) {
+        let Storm { cluster, random, .. } = self;
+        let leader = cluster.run_until_stable();
+        let clients: Vec<_> =
+            cluster.peers(leader).take(2).map(|id| cluster.connect_to(id)).collect();
+        // A spent counter may have moved the leadership meanwhile, to a member with a client.
+        clients
+            .iter()
+            .for_each(|&id| cluster.set_habit(id, Habit::Busy(Duration::from_millis(10))));
+        cluster.run_events(random.u64(..300));
+        let blows = [Cluster::kill, Cluster::terminate, Cluster::cut_power, Cluster::pause];
+        pick(random, blows)(cluster, leader);
+        cluster.run_events(random.u64(..100));
+        for client in clients {
+            cluster.set_habit(client, Habit::Idle);
+            let ticket = cluster.send(client, Op::create("/a", b""));
+            let has_stayed = cluster.wait(client, ticket).is_some() && cluster.has_stayed(client);
+            assert!(has_stayed || cluster.count(Count::Snaps) > 0, "a failover drops {client:?}");
+            cluster.disconnect(client);
+        }
+        cluster.heal();
+    }
+
+    fn add_clients(&mut self) {
+        let Storm { cluster, random, .. } = self;
+        let pause = Duration::from_millis(pick(random, [15, 30, 60]));
+        for _ in 0..random.u8(2..=3) {
+            let client = cluster.add_client(pick(random, [SHORT_SESSION_TIMEOUT, SESSION_TIMEOUT]));
+            cluster.set_habit(client, pick(random, [Habit::Busy(pause), Habit::Restless(pause)]));
+        }
+    }
+
+    /// Lets time pass. Often it stops just after a delicate moment, which chance would rarely hit.
+    fn wait(&mut self) {
+        use Count::*;
+        let moments = [Elections, Elections, Diffs, Truncs, Snaps, Snapshots, Transactions];
+        let moment = self.random.bool().then(|| pick(&mut self.random, moments));
+        let longest = if moment.is_some() { 250 } else { pick(&mut self.random, [5, 50, 250]) };
+        let end = self.cluster.now() + Duration::from_micros(self.random.u64(..longest * 1000));
+        let before = moment.map(|moment| self.cluster.count(moment));
+        let has_come = |cluster: &Cluster| moment.map(|moment| cluster.count(moment)) != before;
+        while self.cluster.now() < end {
+            self.repair();
+            let next = self.repairs.iter().map(|&(at, ..)| at).fold(end, Time::min);
+            if self.cluster.run_at_most(next - self.cluster.now(), has_come) {
+                let events = pick(&mut self.random, [1, 8, 40]);
+                return self.cluster.run_events(self.random.u64(..events));
+            }
+        }
+    }
+
+    fn plan(&mut self, id: MemberId, repair: Repair) {
+        let longest = pick(&mut self.random, [10, 100, 300, 700]);
+        let at = self.cluster.now() + Duration::from_micros(self.random.u64(..longest * 1000));
+        self.repairs.push((at, id, repair));
+    }
+
+    fn repair(&mut self) {
+        let now = self.cluster.now();
+        for (_, id, repair) in self.repairs.extract_if(.., |(at, ..)| *at <= now) {
+            match repair {
+                Repair::Start => self.cluster.start(id),
+                Repair::Resume => self.cluster.resume(id),
+                Repair::Rejoin => self.cluster.rejoin(id),
+                Repair::MendDisk => self.cluster.mend_disk(id),
+            }
+        }
+        for id in self.cluster.shape.members() {
+            let is_planned = self.repairs.iter().any(|one| (one.1, one.2) == (id, Repair::Start));
+            if !self.cluster.is_running(id) && !is_planned {
+                self.plan(id, Repair::Start);
+            }
+        }
+    }
+
+    fn any_member(&mut self) -> MemberId {
+        self.random.u32(1..=self.cluster.shape.voters + self.cluster.shape.observers)
+    }
+
+    /// Half of all blows go to the latest leader, even before it has a quorum in step.
+    fn victim(&mut self) -> MemberId {
+        let cluster = &self.cluster;
+        let leaders = cluster.shape.members().filter(|&id| cluster.has_stance(id, Stance::Leading));
+        let leader = leaders.max_by_key(|&id| cluster.status(id).epoch);
+        leader.filter(|_| self.random.bool()).unwrap_or_else(|| self.any_member())
+    }
+
+    fn strike(&mut self) {
+        let id = self.victim();
+        let Storm { cluster, random, faults, .. } = self;
+        let fault = faults[random.usize(..faults.len())];
+        let some_peers: Vec<_> = cluster.peers(id).filter(|_| random.u8(..3) > 0).collect();
+        let (peers, is_outward) = (some_peers.iter().copied(), random.bool());
+        let ways = peers.clone().map(|peer| if is_outward { (id, peer) } else { (peer, id) });
+        let slowness = Duration::from_millis(random.u64(2..60));
+        match fault {
+            Fault::PowerCut => cluster.cut_power(id),
+            Fault::Blackout => peers.chain([id]).for_each(|id| cluster.cut_power(id)),
+            Fault::Kill => cluster.kill(id),
+            Fault::Terminate => cluster.terminate(id),
+            Fault::Pause => cluster.pause(id),
+            Fault::Stall => cluster.stall_pipeline(id),
+            Fault::Isolate => cluster.isolate(id),
+            Fault::Split => peers.for_each(|peer| cluster.separate(id, peer)),
+            Fault::CutOneWay => ways.for_each(|(from, to)| cluster.cut_one_way(from, to)),
+            Fault::HoldData => {
+                ways.for_each(|(from, to)| cluster.cut_channel(from, to, Channel::Data))
+            }
+            Fault::Delay => ways.for_each(|(from, to)| cluster.delay(from, to, slowness)),
+            Fault::BreakLink => ways.for_each(|(from, to)| cluster.break_link(from, to)),
+            Fault::HangDisk => cluster.hang_disk(id),
+            Fault::SlowDisk => cluster.slow_disk(id, slowness),
+            Fault::TrapDisk => {
+                let mishap = pick(random, [Mishap::Error, Mishap::Kill, Mishap::PowerCut]);
+                cluster.trap_disk(id, random.u32(..30), mishap);
+            }
+            // With one copy already gone, losing another may lose writes that were acknowledged.
+            Fault::Wipe if cluster.shape.voters >= 3 && cluster.oracle.ledger.are_all_filled() => {
+                cluster.wipe(id)
+            }
+            Fault::Wipe => {}
+        }
+        match fault {
+            Fault::Pause | Fault::Stall => self.plan(id, Repair::Resume),
+            Fault::HangDisk | Fault::SlowDisk => self.plan(id, Repair::MendDisk),
+            Fault::BreakLink => cluster.counts[Count::Partitions] += 1,
+            Fault::Isolate | Fault::Split | Fault::CutOneWay | Fault::HoldData | Fault::Delay => {
+                cluster.counts[Count::Partitions] += 1;
+                self.plan(id, Repair::Rejoin);
+            }
+            _ => {}
+        }
+    }
+
+    fn expect_service(&mut self) {
+        let member = self.any_member();
+        let client = self.cluster.connect_to(member);
+        self.cluster.write(client, Op::create("/last", b""));
+    }
+}
