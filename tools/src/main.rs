@@ -9,9 +9,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// A drop-in replacement for Apache ZooKeeper
 #[derive(Parser)]
 #[command(name = "zabra", version)]
