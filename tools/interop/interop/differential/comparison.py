@@ -8,6 +8,8 @@ from itertools import groupby
 from interop.differential.connection import Event, Frame, Reply
 from interop.differential.protocol import Code, Stat
 
+REFUSED_UNORDERED = (Code.MARSHALLING_ERROR, Code.RECONFIG_DISABLED)
+"""Stock spends a zxid on some of the requests that it refuses with these, and Zabra on none."""
 _STARTED_MS = time.time() * 1000
 
 
@@ -69,8 +71,7 @@ class Comparison:
             self.zxids.pair("an event's zxid", stock.zxid, subject.zxid)
         elif isinstance(stock, Reply) and isinstance(subject, Reply):
             self._value(stock._replace(zxid=0), subject._replace(zxid=0))
-            # Stock spends a zxid on some requests that it cannot decode, and Zabra on none.
-            if self.compare_reply_zxids and stock.code != Code.MARSHALLING_ERROR:
+            if self.compare_reply_zxids and stock.code not in REFUSED_UNORDERED:
                 self.zxids.pair(f"the zxid of reply {stock.xid}", stock.zxid, subject.zxid)
 
     def _value(self, stock: object, subject: object) -> None:

@@ -180,6 +180,6 @@ class Connection:
         return frames
 
     def _encode(self, request: Request, translate: Callable[[int], int]) -> bytes:
-        self._xid += 1
+        self._xid += request.xid is None
         since = b"" if request.since is None else i64(translate(request.since))
         return buffer(i32(request.xid or self._xid) + i32(request.op) + since + request.body)

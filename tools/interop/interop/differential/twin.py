@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
 import pytest
 
-from interop.differential.comparison import Comparison, Different
+from interop.differential.comparison import REFUSED_UNORDERED, Comparison, Different
 from interop.differential.connection import Closed, Connection, Event, Frame, Greeting, Reply
 from interop.differential.coverage import Coverage
 from interop.differential.protocol import Code, Op
@@ -91,7 +91,7 @@ class Session:
         with twin.step(f"{self.name}({', '.join(map(repr, requests))})"):
             found = self.subject.connection.exchange(requests, twin.comparison.zxids.translate)
         self._compare(expected, found)
-        if any(reply.code == Code.MARSHALLING_ERROR for reply in replies):
+        if any(reply.code in REFUSED_UNORDERED for reply in replies):
             twin.realign()
         else:
             self.last_zxid = max([self.last_zxid, *(reply.zxid for reply in replies)])
@@ -111,7 +111,11 @@ class Session:
         if self._twin.subject.kind is Kind.STOCK:
             pytest.skip("a deliberate difference")
         self(sync())
-        return self.subject.connection.exchange(requests, int)
+        # With xids of their own, they leave the two connections counting alike.
+        apart = [replace(request, xid=request.xid or 10**9) for request in requests]
+        frames = self.subject.connection.exchange(apart, int)
+        self._twin.realign()
+        return frames
 
     def ok(self, *requests: Request) -> Any:
         """Like a call, but all must succeed on stock. Gives the body of the last reply."""

@@ -83,18 +83,20 @@ def test_bytes_after_a_record_are_ignored(zk, root):
 
 @pytest.mark.undecodable
 def test_null_paths(zk):
-    for request in [*samples(None), multi(delete(None)), multi(check(None)), sync(None)]:
-        if request.op != Op.ADD_WATCH:
+    for request in [*samples(None), multi(delete(None)), sync(None)]:
+        if request.op != Op.ADD_WATCH and request != multi(set_data(None)):
             zk(request)
 
 
-@pytest.mark.undecodable
-def test_null_lists_and_ids(zk, root):
-    zk(set_watches(0, data=None))
-    zk(set_watches(0, child=None))
-    zk(set_watches2(0, recursive=None))
-    for scheme in ["world", "digest", "ip", "nonesuch"]:
-        zk(create(f"{root}/n", acl=[Acl(ALL, scheme, None)]))
+def test_zabra_takes_for_empty_the_nulls_that_stock_trips_over(zk, root):
+    """Stock answers each of these with MarshallingError."""
+    for request in [multi(set_data(None)), multi(check(None))]:
+        assert zk.zabra_alone(request)[0].body[0].code == Code.BAD_ARGUMENTS
+    for request in [set_watches(0, data=None), set_watches2(0, recursive=None)]:
+        assert zk.zabra_alone(request)[0].code == Code.OK
+    for identity in [("world", None), ("digest", None), ("ip", None), (None, "x")]:
+        request = create(f"{root}/n", acl=[Acl(ALL, *identity)])
+        assert zk.zabra_alone(request)[0].code == Code.INVALID_ACL
 
 
 @pytest.mark.undecodable

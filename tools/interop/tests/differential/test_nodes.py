@@ -84,10 +84,9 @@ def test_ttl_range(zk, root):
     zk.fails(Code.BAD_ARGUMENTS, create(f"{root}/plain", op=Op.CREATE_TTL, ttl=0))
 
 
-def test_zabra_refuses_the_ttl_create_that_stock_dies_of(twin, zk, root):
+def test_zabra_refuses_the_ttl_create_that_stock_dies_of(zk, root):
     request = create(f"{root}/plain", op=Op.CREATE_TTL, ttl=-1)
     assert [reply.code for reply in zk.zabra_alone(request)] == [Code.BAD_ARGUMENTS]
-    twin.realign()
 
 
 def test_sequence_numbers_count_creations(zk, root):
@@ -135,10 +134,13 @@ def test_the_order_of_the_other_writes_checks(zk, root):
     zk.fails(Code.NO_AUTH, set_data(locked, b"", 5), set_acl(locked, OPEN, 5))
 
 
-def try_everything_on(zk, path):
+def try_everything_on(zk, path, echoed=True):
+    """A sync echoes its path. Stock garbles one that is not UTF-8, or goes beyond U+FFFF."""
     writes = [create(path), set_data(path), set_acl(path, OPEN), multi(check(path))]
-    for request in [*writes, *reads(path), sync(path), get_ephemerals(path), delete(path)]:
+    for request in [*writes, *reads(path), get_ephemerals(path), delete(path)]:
         zk(request)
+    if echoed:
+        zk(sync(path))
 
 
 def test_path_shapes(zk, root):
@@ -165,12 +167,12 @@ def test_path_shapes(zk, root):
 def test_path_characters(zk, root):
     edges = [0x1, 0x1F, 0x20, 0x7E, 0x7F, 0x9F, 0xA0, 0xD7FF, 0xE000, 0xF8FF, 0xF900, 0xFFEF]
     for code_point in [*edges, 0xFFF0, 0xFFFD, 0xFFFF, 0x10000, 0x1F600]:
-        try_everything_on(zk, f"{root}/a{chr(code_point)}b")
+        try_everything_on(zk, f"{root}/a{chr(code_point)}b", echoed=code_point <= 0xFFFF)
 
 
 def test_paths_that_are_not_utf8(zk, root):
     for junk in [b"\xff", b"\xc3", b"\xc0\xaf", b"\xed\xa0\x80"]:
-        try_everything_on(zk, root.encode() + b"/a" + junk)
+        try_everything_on(zk, root.encode() + b"/a" + junk, echoed=False)
 
 
 def test_a_long_path_and_a_wide_parent(zk, root):

@@ -107,10 +107,19 @@ def test_a_hard_limit_on_the_bytes(zk, root):
     zk.ok(set_data(node, b"x"))
 
 
-def test_a_multi_is_measured_against_the_usage_before_it(zk, root):
-    stats = set_quota(zk, root, hard(count=2))
+def test_a_multi_is_refused_whole_at_a_hard_limit(zk, root):
+    stats = set_quota(zk, root, hard(count=3))
     zk.ok(multi(create(f"{root}/a"), create(f"{root}/b")), get_data(stats))
-    zk.ok(multi(delete(f"{root}/a"), create(f"{root}/c")), get_data(stats))
+    results = zk.ok(multi(set_data(root, b"x"), create(f"{root}/c")))
+    assert results[1].code == Code.QUOTA_EXCEEDED
+    zk.ok(get_data(stats))
+
+
+def test_zabra_counts_a_multis_earlier_operations_against_a_hard_limit(zk, root):
+    """Stock measures each against the usage before the multi, and so lets this one through."""
+    set_quota(zk, root, hard(count=2))
+    (reply,) = zk.zabra_alone(multi(create(f"{root}/a"), create(f"{root}/b")))
+    assert [result.code for result in reply.body] == [Code.OK, Code.QUOTA_EXCEEDED]
 
 
 def test_soft_limits_refuse_nothing_and_hard_ones_hide_them(zk, root):
@@ -150,12 +159,11 @@ def test_statistics_are_an_ordinary_node(zk, root):
 
 @pytest.mark.fresh
 @pytest.mark.layouts("one-thread")
-def test_zabra_ignores_the_quota_on_the_root_that_stock_dies_of(twin, zk):
+def test_zabra_ignores_the_quota_on_the_root_that_stock_dies_of(zk):
     limits = create("/zookeeper/quota/zookeeper_limits", hard(count=1))
     stats = create("/zookeeper/quota/zookeeper_stats", "count=0,bytes=0")
     replies = zk.zabra_alone(limits, stats, create("/a"), create("/b"))
     assert [reply.code for reply in replies] == [Code.OK] * 4
-    twin.realign()
 
 
 @pytest.mark.fresh
