@@ -49,6 +49,8 @@ impl Looking {
         let better = || voters(member).filter(|peer| rank(peer) > mine);
         let candidate = better()
             .filter(|(_, status)| status.stance == Stance::Standing && status.epoch > promised)
+            // The candidate may not hear the member that has the ensemble's data.
+            .filter(|&candidate| has_history(candidate) || !voters(member).any(has_history))
             .max_by_key(rank);
         if let Some((id, status)) = candidate {
             return Some(Choice::Follow(id, status));
@@ -98,9 +100,22 @@ pub fn suffices(member: &Member, backers: impl Iterator<Item = Backer>) -> bool 
     let own = Backer { blank: member.is_blank(), last: member.journal.last() };
     let all: Vec<_> = backers.chain([own]).collect();
     let is_first_start = all.iter().all(|backer| backer.last == Zxid::ZERO)
-        && member.now >= member.history_seen_at + member.settings.init_limit;
+        && (member.no_history_since)
+            .is_some_and(|since| member.now >= since + member.settings.init_limit);
     let trusted = all.iter().filter(|backer| !backer.blank || is_first_start).count();
     trusted >= member.settings.quorum() || all.len() == member.settings.voters.len()
+}
+
+/// Times the wait before a mere quorum of blank members founds an ensemble. Time spent alone does
+/// not count, since the member with the data may start together with the next blank one.
+pub fn watch_for_history(member: &mut Member) {
+    let is_waiting = !member.peers.statuses().any(has_history)
+        && 1 + voters(member).count() >= member.settings.quorum();
+    member.no_history_since = is_waiting.then(|| member.no_history_since.unwrap_or(member.now));
+}
+
+fn has_history((_, status): (MemberId, Status)) -> bool {
+    status.last > Zxid::ZERO
 }
 
 fn voters(member: &Member) -> impl Iterator<Item = (MemberId, Status)> {

@@ -3,9 +3,10 @@
 
 use std::collections::VecDeque;
 
+use zabra_engine::Time;
 use zabra_engine::outcome::Outcomes;
 use zabra_engine::state::{ApplyError, State};
-use zabra_engine::store::Log;
+use zabra_engine::store::{Log, LogWrite};
 use zabra_engine::tree::CommitMark;
 use zabra_engine::txn::Batch;
 use zabra_proto::Zxid;
@@ -23,13 +24,18 @@ pub struct Proposal {
 #[derive(Clone, Copy, Default)]
 pub struct Growth {
     pub txns: u64,
+    /// On the disk, where a small write takes a whole block.
     pub bytes: u64,
+    /// Whether some of it has turned out to be unreadable.
+    pub is_unreadable: bool,
 }
 
 pub struct Journal {
     pub state: State,
     pub log: Log,
     pub growth: Growth,
+    /// Up to here the log cannot be relied on to be read back.
+    unreadable_until: Zxid,
     /// The last zxid appended. A leader's state runs ahead of it while a batch is forming.
     last: Zxid,
     /// The end of the history: all that is not durable, and as much more as the window holds.
@@ -46,6 +52,7 @@ impl Journal {
         let mut journal = Journal {
             state,
             growth: Growth::default(),
+            unreadable_until: Zxid::ZERO,
             last: log.durable(),
             log,
             recent: VecDeque::new(),
@@ -106,6 +113,21 @@ impl Journal {
         }) {
             self.recent_bytes -= footprint(&oldest.batch);
         }
+    }
+
+    pub fn next_write(&mut self, now: Time) -> Option<LogWrite> {
+        self.log.next_write(now).inspect(|write| self.growth.bytes += write.overhead() as u64)
+    }
+
+    /// Whether the log is expected to give back what follows `zxid`.
+    pub fn is_readable_after(&self, zxid: Zxid) -> bool {
+        zxid >= self.unreadable_until
+    }
+
+    /// Has a snapshot take the place of the log up to `zxid`.
+    pub fn on_unreadable(&mut self, zxid: Zxid) {
+        self.unreadable_until = self.unreadable_until.max(zxid);
+        self.growth.is_unreadable |= self.state.base().is_none_or(|base| base.zxid() < zxid);
     }
 
     /// Applies and logs a leader's batch, unless that gives another state than the leader's.

@@ -26,8 +26,8 @@ pub struct Member {
     pub unsettled: usize,
     /// A leader's snapshot is about to replace the history.
     pub is_installing: bool,
-    /// When the member last knew of any history in the ensemble, or else when it started.
-    pub history_seen_at: Time,
+    /// Since when it has heard a quorum of voters, and none that has any history.
+    pub no_history_since: Option<Time>,
     pub actions: Vec<Action>,
 }
 

@@ -9,9 +9,8 @@ use zabra_engine::snapshot::Snapshot;
 use zabra_engine::state::State;
 use zabra_engine::store::{Chore, Done, Recovered, SnapshotName};
 use zabra_engine::{tree, txn};
-use zabra_proto::Zxid;
 
-use crate::election::{Choice, Looking};
+use crate::election::{self, Choice, Looking};
 use crate::follower::Follower;
 use crate::journal::Journal;
 use crate::leader::Leader;
@@ -58,13 +57,15 @@ impl Replica {
         clock: Clock,
         seed: u64,
     ) -> Result<Replica, Fault> {
-        let Recovered { mut state, tail, log, promise, snapshot, replayed } = recovered;
+        let Recovered { mut state, tail, log, promise, snapshot, replayed, is_fallback } =
+            recovered;
         let mut random = fastrand::Rng::with_seed(seed);
         let origin = new_origin(settings.id, &mut state, &mut random);
         let window = if settings.is_alone() { 0 } else { settings.window };
         let mut journal = Journal::new(state, log, &tail, window)?;
         journal.growth.bytes += replayed;
-        let snapshots = Snapshots::new(settings.snapshots, snapshot, replayed, clock.now);
+        let verified = snapshot.filter(|_| !is_fallback);
+        let snapshots = Snapshots::new(settings.snapshots, verified, replayed, clock.now);
         let member = Member {
             now: clock.now,
             wall_ms: clock.wall_ms,
@@ -75,7 +76,7 @@ impl Replica {
             promise,
             unsettled: 0,
             is_installing: false,
-            history_seen_at: clock.now,
+            no_history_since: None,
             actions: Vec::new(),
             settings,
         };
@@ -219,9 +220,7 @@ impl Replica {
         while let Some(peer) = member.peers.silent(member.now) {
             member.hang_up(peer, "it has been silent for leaderTimeoutMs");
         }
-        if member.peers.statuses().any(|(_, status)| status.last > Zxid::ZERO) {
-            member.history_seen_at = member.now;
-        }
+        election::watch_for_history(member);
         self.check_fitness();
         self.advance_role()?;
 
@@ -323,7 +322,7 @@ impl Replica {
             return actions.push(Action::Exit(Ok(())));
         }
         if !holds_log {
-            actions.extend(journal.log.next_write(*now).map(Action::Write));
+            actions.extend(journal.next_write(*now).map(Action::Write));
         }
         actions.extend(std::iter::from_fn(|| journal.log.next_chore()).map(Action::Chore));
         match self.member.is_settled() {

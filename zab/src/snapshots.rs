@@ -36,7 +36,7 @@ pub struct Snapshots {
     seen: (u64, Time),
     is_worthwhile: bool,
     replay_was_long: bool,
-    /// The oldest snapshot that this process has verified.
+    /// The oldest snapshot from which on this process has verified all.
     verified: Option<SnapshotName>,
     purge_wanted: bool,
     next_purge: Time,
@@ -45,7 +45,7 @@ pub struct Snapshots {
 impl Snapshots {
     pub fn new(
         rules: SnapshotRules,
-        loaded: Option<SnapshotName>,
+        verified: Option<SnapshotName>,
         replayed: u64,
         now: Time,
     ) -> Snapshots {
@@ -55,7 +55,7 @@ impl Snapshots {
             seen: (0, now),
             is_worthwhile: false,
             replay_was_long: replayed > 64 * MIB,
-            verified: loaded,
+            verified,
             purge_wanted: false,
             next_purge: now,
         }
@@ -76,6 +76,7 @@ impl Snapshots {
         self.is_worthwhile = load.is_worth_idle_time();
 
         let is_due = std::mem::take(&mut self.replay_was_long)
+            || journal.growth.is_unreadable
             || load.exceeds(1)
             || self.rules.after_txns.is_some_and(|limit| journal.growth.txns >= limit)
             || self.rules.after_bytes.is_some_and(|limit| journal.growth.bytes >= limit)

@@ -20,6 +20,7 @@ pub trait Disk {
     /// Makes a file of `size` zeros. Writing them out makes later writes to it cheaper.
     fn allocate(&self, path: &Path, size: u64, write_zeros: bool) -> io::Result<()>;
 
+    /// `path` is a file, or a directory whose names are to be made durable.
     fn flush(&self, path: &Path) -> io::Result<()>;
 
     /// Atomic, and durable on return.

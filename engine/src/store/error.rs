@@ -30,6 +30,8 @@ pub enum StoreError {
         data_dir.display(), log_dir.display()
     )]
     Mismatched { data_dir: PathBuf, log_dir: PathBuf },
+    #[error("{} has been cut short, and acknowledged writes may be lost. {REMEDY}", file.display())]
+    CutShort { file: PathBuf },
     #[error("{}: bad checksum. {REMEDY}", file.display())]
     BadIdentity { file: PathBuf },
     #[error("{} has format version {version}: run the Zabra that wrote it", file.display())]

@@ -1,5 +1,5 @@
 //! The small file in each directory that ties the two together. The one in `dataDir` also holds
-//! what the member has promised.
+//! what the member has promised, and the one in `dataLogDir` how short a segment can be.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -29,8 +29,9 @@ impl Promise {
 pub(super) struct Identity {
     pub salt: u64,
     pub promise: Promise,
+    pub least_segment_size: u64,
 }
-record!(Identity { salt, promise });
+record!(Identity { salt, promise, least_segment_size });
 
 impl<D: Disk> Store<D> {
     pub(super) fn read_identity(&self, dir: &Path) -> Result<Option<Identity>, StoreError> {
@@ -53,7 +54,8 @@ impl<D: Disk> Store<D> {
 
     pub(super) fn write_identity(&self, dir: &Path, promise: Promise) -> Result<(), StoreError> {
         let mut bytes = Vec::new();
-        bytes.put(MAGIC).put(FORMAT_VERSION).put(Identity { salt: self.salt, promise });
+        let Store { salt, least_segment_size, .. } = *self;
+        bytes.put(MAGIC).put(FORMAT_VERSION).put(Identity { salt, promise, least_segment_size });
         let checksum = crc32c::crc32c(&bytes);
         bytes.put(checksum);
         let file = dir.join(names::IDENTITY);

@@ -32,6 +32,8 @@ pub struct Store<D> {
     /// Random, and the same in both directories and in every batch of the log.
     salt: u64,
     segment_size: u64,
+    /// The least that `segment_size` has ever been, so a shorter segment has lost its end.
+    least_segment_size: u64,
 }
 
 impl<D: Disk> Store<D> {

@@ -8,7 +8,8 @@
 //! | A segment that goes past the zxid that a later one continues from | Truncated: the excess is ignored |
 //! | No first header in a segment, but a later header or segment | Damage |
 //! | A gap in the numbers, or no blank segment at the end | A lost file |
-//! | A bad snapshot | The one before is used, if its log is there |
+//! | A last segment that is shorter than any was ever made | Damage |
+//! | A bad snapshot | The one before is used, if the log leads from it to the bad one's zxid |
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -16,7 +17,7 @@ use std::path::PathBuf;
 
 use zabra_proto::Zxid;
 
-use super::segment::{Batches, Header, Index, Place, Span};
+use super::segment::{Batches, Header, Index, Place, Span, padded};
 use super::{BLOCK, Disk, Log, LogSettings, Promise, SnapshotName, Store, StoreError, names};
 use crate::outcome::Outcomes;
 use crate::snapshot::SnapshotError;
@@ -25,6 +26,8 @@ use crate::txn::Batch;
 
 const FIRST_SEGMENT: u64 = 1;
 
+type Skipped = Option<(Zxid, StoreError)>;
+
 pub struct Recovered {
     /// Holds what the log shows to be committed.
     pub state: State,
@@ -32,9 +35,11 @@ pub struct Recovered {
     pub tail: Vec<Batch>,
     pub log: Log,
     pub promise: Promise,
-    /// The snapshot that the state was loaded from, and how many bytes were replayed onto it.
+    /// The snapshot that the state was loaded from, and how many bytes of log were replayed onto it.
     pub snapshot: Option<SnapshotName>,
     pub replayed: u64,
+    /// Whether a later snapshot is on the disk, and is bad.
+    pub is_fallback: bool,
 }
 
 impl<D: Disk> Store<D> {
@@ -47,19 +52,28 @@ impl<D: Disk> Store<D> {
         settings: LogSettings,
         random: u64,
     ) -> Result<(Store<D>, Recovered), StoreError> {
-        let segment_size = settings.segment_size;
-        let mut store = Store { disk, data_dir, log_dir, salt: random, segment_size };
+        let (segment_size, least_segment_size) = (settings.segment_size, settings.segment_size);
+        let mut store =
+            Store { disk, data_dir, log_dir, salt: random, segment_size, least_segment_size };
         let promise = store.identify()?;
-        let (snapshot, state) = store.load_snapshot()?;
+        let (snapshot, state, skipped) = store.load_snapshot()?;
         let first_segment = snapshot.map_or(FIRST_SEGMENT, |name| name.segment);
-        let (index, blank) = store.survey(first_segment)?;
-        let mut replay = Replay { state, tail: VecDeque::new(), replayed: 0 };
-        store.replay(&index, &mut replay)?;
-        store.remove_unfinished()?;
+        let awaited = skipped.as_ref().map(|(zxid, _)| *zxid).filter(|&zxid| zxid != state.zxid());
+        let mut replay = Replay { state, tail: VecDeque::new(), replayed: 0, awaited };
+        let surveyed = store
+            .survey(first_segment)
+            .and_then(|(index, blank)| store.replay(&index, &mut replay).map(|()| (index, blank)));
+        let is_fallback = skipped.is_some();
+        if let Some((_, error)) = skipped.filter(|_| replay.awaited.is_some()) {
+            return Err(error);
+        }
+        let (index, blank) = surveyed?;
+        store.settle()?;
 
         let log = Log::new(settings, store.salt, index, blank, replay.reached());
-        let Replay { state, tail, replayed } = replay;
-        Ok((store, Recovered { state, tail: tail.into(), log, promise, snapshot, replayed }))
+        let Replay { state, tail, replayed, .. } = replay;
+        let tail = tail.into();
+        Ok((store, Recovered { state, tail, log, promise, snapshot, replayed, is_fallback }))
     }
 
     /// Makes sure that the directories belong together, or sets them up.
@@ -67,7 +81,7 @@ impl<D: Disk> Store<D> {
         let missing = |dir: &PathBuf| StoreError::Missing { file: dir.join(names::IDENTITY) };
         match (self.read_identity(&self.data_dir)?, self.read_identity(&self.log_dir)?) {
             (Some(data), Some(log)) if data.salt == log.salt => {
-                self.salt = data.salt;
+                (self.salt, self.least_segment_size) = (log.salt, log.least_segment_size);
                 Ok(data.promise)
             }
             (Some(_), Some(_)) => Err(StoreError::Mismatched {
@@ -98,9 +112,10 @@ impl<D: Disk> Store<D> {
         Ok(!self.snapshots()?.is_empty())
     }
 
-    /// The newest snapshot that is intact, or else the empty state.
-    fn load_snapshot(&self) -> Result<(Option<SnapshotName>, State), StoreError> {
-        let mut first_error = None;
+    /// The newest snapshot that is intact, or else the empty state. If that is not the newest of
+    /// all, also the newest one's zxid and what is wrong with it.
+    fn load_snapshot(&self) -> Result<(Option<SnapshotName>, State, Skipped), StoreError> {
+        let mut skipped = None;
         for name in self.snapshots()?.into_iter().rev() {
             let file = self.snapshot_path(name);
             let state = self.open_snapshot(&file).and_then(|snapshot| {
@@ -109,24 +124,14 @@ impl<D: Disk> Store<D> {
                 state.ok_or(StoreError::BadSnapshot { file: file.clone(), source })
             });
             match state {
-                Ok(state) if first_error.is_none() || self.has_log_from(name.segment)? => {
-                    return Ok((Some(name), state));
-                }
-                Ok(_) => break,
+                Ok(state) => return Ok((Some(name), state, skipped)),
                 Err(error) => {
                     tracing::warn!("{} is bad, so an older snapshot is tried", file.display());
-                    first_error.get_or_insert(error);
+                    skipped.get_or_insert((name.zxid, error));
                 }
             }
         }
-        match first_error {
-            Some(error) if !self.has_log_from(FIRST_SEGMENT)? => Err(error),
-            _ => Ok((None, State::genesis())),
-        }
-    }
-
-    fn has_log_from(&self, segment: u64) -> Result<bool, StoreError> {
-        Ok(self.segments()?.contains(&segment))
+        Ok((None, State::genesis(), skipped))
     }
 
     /// Reads the first header of each segment from `first` on. Also returns the blank ones.
@@ -152,10 +157,16 @@ impl<D: Disk> Store<D> {
             return Err(missing(blank.start));
         }
         let first_blank = self.read_segment(blank.start, u64::MAX)?;
-        if Header::any_after(&first_blank.bytes, first_blank.place) {
-            return Err(self.damage_at_start(blank.start));
-        }
+        self.check_end(&first_blank)?;
         Ok((index, blank))
+    }
+
+    /// Makes sure that the log really ends where its intact batches do.
+    fn check_end(&self, Batches { bytes, place, .. }: &Batches) -> Result<(), StoreError> {
+        if (bytes.len() as u64) < self.least_segment_size {
+            return Err(StoreError::CutShort { file: self.segment_path(place.segment) });
+        }
+        if Header::any_after(bytes, *place) { Err(self.damage(*place)) } else { Ok(()) }
     }
 
     fn replay(&self, index: &Index, replay: &mut Replay) -> Result<(), StoreError> {
@@ -169,9 +180,7 @@ impl<D: Disk> Store<D> {
                 added.map_err(|source| StoreError::DoesNotApply { file: file.clone(), source })
             })?;
             if span.until == Zxid::NONE {
-                if Header::any_after(&rest.bytes, rest.place) {
-                    return Err(self.damage(rest.place));
-                }
+                self.check_end(&rest)?;
                 // A process that was killed may have left it in the disk's cache alone.
                 return self.disk.flush(&file).map_err(StoreError::io(&file));
             }
@@ -217,10 +226,17 @@ impl<D: Disk> Store<D> {
         self.damage(Place { salt: self.salt, segment, offset: 0 })
     }
 
-    fn remove_unfinished(&self) -> Result<(), StoreError> {
+    /// Makes the directories safe to go on from.
+    fn settle(&mut self) -> Result<(), StoreError> {
         for dir in [&self.data_dir, &self.log_dir] {
             let unfinished = |name: &str| name.ends_with(names::UNFINISHED).then(|| dir.join(name));
             self.list(dir, unfinished)?.iter().try_for_each(|file| self.remove(file))?;
+            // A process that was killed may have renamed a file, and not flushed the directory.
+            self.disk.flush(dir).map_err(StoreError::io(dir))?;
+        }
+        if self.segment_size < self.least_segment_size {
+            self.least_segment_size = self.segment_size;
+            self.write_identity(&self.log_dir, Promise::BLANK)?;
         }
         Ok(())
     }
@@ -231,6 +247,8 @@ struct Replay {
     state: State,
     tail: VecDeque<Batch>,
     replayed: u64,
+    /// The zxid of a bad snapshot, until the log has been seen to pass through it.
+    awaited: Option<Zxid>,
 }
 
 impl Replay {
@@ -239,6 +257,8 @@ impl Replay {
     }
 
     fn add(&mut self, batch: Batch, committed: Zxid) -> Result<(), crate::state::ApplyError> {
+        self.replayed += padded(batch.txns.len()) as u64;
+        self.awaited.take_if(|zxid| batch.split_after(*zxid).is_some());
         if !batch.txns.is_empty() {
             self.tail.push_back(batch);
         }
@@ -246,7 +266,6 @@ impl Replay {
             self.state.apply(&batch, &mut Outcomes::default())?;
             self.state.commit(batch.last).publish();
             self.state.tidy();
-            self.replayed += batch.txns.len() as u64;
         }
         Ok(())
     }

@@ -82,6 +82,11 @@ impl LogWrite {
         let parts = [head.into()].into_iter().chain(txns).chain([padding]).collect();
         LogWrite { segment: header.place.segment, offset: header.place.offset, parts }
     }
+
+    /// The bytes that are header and padding.
+    pub fn overhead(&self) -> usize {
+        self.parts.first().into_iter().chain(self.parts.last()).map(Bytes::len).sum()
+    }
 }
 
 /// The intact, consecutive batches at the start of a segment, each with its commit mark.

@@ -9,6 +9,8 @@ use std::rc::Rc;
 use bytes::Bytes;
 use zabra_engine::store::{BLOCK, Disk, LogWrite};
 
+pub const DIRS: [&str; 2] = ["data", "log"];
+
 /// What can happen in place of a file operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
@@ -28,6 +30,10 @@ struct File {
 }
 
 impl File {
+    fn list(&mut self) {
+        self.is_listed = true;
+    }
+
     fn write_unflushed(&mut self, offset: usize, bytes: &[u8]) {
         self.flushed.get_or_insert_with(|| self.written.clone());
         write_at(&mut self.written, offset, bytes);
@@ -54,8 +60,10 @@ fn write_at(file: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
 #[derive(Default)]
 struct Volume {
     files: BTreeMap<String, File>,
-    /// Removed, but still in the durable directory.
+    /// Changes to directories that have not been flushed since. A rename has its old name first,
+    /// and the file that it replaced last.
     removed: Vec<(String, File)>,
+    renamed: Vec<(String, String, Option<File>)>,
     /// These two count down the operations that come before them.
     trap: Option<(u32, Mishap)>,
     interruption: Option<(u32, Box<dyn FnOnce()>)>,
@@ -141,15 +149,28 @@ impl FakeDisk {
         }
     }
 
+    /// Flips a bit in the first block of the first file whose name begins with `prefix`.
+    pub fn rot(&self, prefix: &str) {
+        let mut volume = self.0.borrow_mut();
+        let found = volume.files.iter_mut().find(|(name, _)| name.starts_with(prefix));
+        found.expect("there is such a file").1.written[100] ^= 1;
+    }
+
     pub fn lose_power(&self, random: &mut fastrand::Rng) {
-        let Volume { files, removed, .. } = &mut *self.0.borrow_mut();
+        let Volume { files, removed, renamed, .. } = &mut *self.0.borrow_mut();
+        for (from, to, replaced) in renamed.drain(random.usize(..=renamed.len())..).rev() {
+            let moved = files.remove(&to);
+            files.extend(moved.map(|file| (from, file)));
+            files.extend(replaced.map(|file| (to, file)));
+        }
+        renamed.drain(..).for_each(|(_, to, _)| _ = files.entry(to).and_modify(File::list));
         files.retain(|_, file| file.is_listed || random.bool());
         for (name, file) in removed.drain(..).filter(|_| random.bool()) {
             files.entry(name).or_insert(file);
         }
         for file in files.values_mut() {
             file.lose_power(random);
-            file.is_listed = true;
+            file.list();
         }
     }
 
@@ -197,16 +218,29 @@ impl Disk for FakeDisk {
     }
 
     fn flush(&self, path: &Path) -> io::Result<()> {
-        self.operate()?.file(path).map(|file| file.flushed = None)
+        let mut volume = self.operate()?;
+        if !DIRS.contains(&name(path)) {
+            return volume.file(path).map(|file| file.flushed = None);
+        }
+        let is_inside = |file: &String| file.starts_with(name(path));
+        volume.removed.retain(|(file, _)| !is_inside(file));
+        volume.renamed.retain(|(file, ..)| !is_inside(file));
+        volume
+            .files
+            .iter_mut()
+            .filter(|(file, _)| is_inside(file))
+            .for_each(|(_, file)| file.list());
+        Ok(())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut volume = self.operate()?;
         let file = volume.files.remove(name(from)).ok_or(ErrorKind::NotFound)?;
-        volume.files.insert(name(to).into(), File { is_listed: true, ..file });
-        let dir = name(to.parent().expect("files are in directories"));
-        volume.removed.retain(|(name, _)| !name.starts_with(dir));
-        Ok(())
+        let replaced = volume.files.insert(name(to).into(), file);
+        volume.renamed.push((name(from).into(), name(to).into(), replaced));
+        drop(volume);
+        // As on a real disk these are two steps, and a crash can come between them.
+        self.flush(to.parent().expect("files are in directories"))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {

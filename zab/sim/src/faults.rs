@@ -86,6 +86,11 @@ impl Cluster {
         self.machines[id].disk.set_trap(Some((after, mishap)));
     }
 
+    /// Damages the oldest segment of the member's log.
+    pub fn rot_log(&mut self, id: MemberId) {
+        self.machines[id].disk.rot("log/log-");
+    }
+
     pub fn mend_disk(&mut self, id: MemberId) {
         note!(self, "the disk of {id} is well");
         let machine = &mut self.machines[id];

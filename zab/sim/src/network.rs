@@ -71,6 +71,18 @@ impl Network {
 }
 
 impl Cluster {
+    /// The bytes of history that one member has sent and another has not taken.
+    pub fn unread(&self, from: MemberId, to: MemberId) -> usize {
+        let size = |parcel: &Parcel| match &parcel.content {
+            Content::Message(Message {
+                body: Body::Propose { txns: payload, .. } | Body::Snap { part: payload, .. },
+                ..
+            }) => payload.0.len(),
+            _ => 0,
+        };
+        self.network.routes[from][to].pipes.iter().flatten().map(size).sum()
+    }
+
     pub(crate) fn transmit(&mut self, from: MemberId, to: MemberId, message: Message) {
         self.oracle.ledger.on_sent(from, &message.body);
         let Some(connection) = self.network.route(from, to).connection else { return };

@@ -7,6 +7,7 @@ use zabra_engine::store::Store;
 use zabra_zab::{Action, Clock, Fault, Input, MemberId, Replica};
 
 use crate::agenda::{Alarm, Event, around};
+use crate::disk::DIRS;
 use crate::lane::Core;
 use crate::storage::Storage;
 use crate::{Cluster, Count};
@@ -44,7 +45,7 @@ impl Cluster {
             return;
         }
         note!(self, "{id} starts");
-        let (disk, dirs) = (self.machines[id].disk.clone(), ["data".into(), "log".into()]);
+        let (disk, dirs) = (self.machines[id].disk.clone(), DIRS.map(Into::into));
         let opened = Store::open(disk, dirs, self.shape.log_settings(id), self.random.u64(..));
         if self.suffer_mishap(id).is_some() {
             return;

@@ -76,6 +76,11 @@ impl Cluster {
         tree.node(path.as_bytes())?.data()
     }
 
+    /// How many members the leader is streaming to.
+    pub fn learners(&self, leader: MemberId) -> usize {
+        self.replica(leader).map_or(0, |replica| replica.summary().learners)
+    }
+
     /// Tells the oracle that this member's state is about to be spoiled.
     pub fn expect_corruption(&mut self, id: MemberId) {
         self.oracle.corrupted = Some(id);

@@ -124,7 +124,10 @@ impl Learner {
         if self.reading.take_if(|awaited| *awaited == span).is_some() {
             match read {
                 Ok(batches) => self.backlog = batches.into(),
-                Err(error) => member.hang_up(self.id, error),
+                Err(error) => {
+                    member.journal.on_unreadable(span.until);
+                    member.hang_up(self.id, error);
+                }
             }
         }
     }
@@ -230,7 +233,8 @@ fn is_better_than_log(snapshot: &Snapshot, from: Zxid, journal: &Journal) -> boo
     if from >= snapshot.zxid() || journal.recent_after(from).is_some() {
         return false;
     }
-    journal.log.span_after(from).is_none_or(|span| {
+    let span = journal.log.span_after(from).filter(|_| journal.is_readable_after(from));
+    span.is_none_or(|span| {
         let segments = journal.log.segment_after(snapshot.zxid()) - span.segment;
         segments * journal.log.segment_size() > snapshot.bytes().len() as u64 + LOG_PREFERRED_BY
     })

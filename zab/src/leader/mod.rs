@@ -54,6 +54,7 @@ impl Leader {
 
     pub fn drop_learner(&mut self, id: MemberId) {
         self.learners.retain(|learner| learner.id != id);
+        self.rounds.forget(id);
     }
 
     pub fn on_message(&mut self, member: &mut Member, from: MemberId, turn: u64, body: Body) {

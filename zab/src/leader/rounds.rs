@@ -34,6 +34,12 @@ impl Rounds {
         self.waiters.push_back((round, waiter));
     }
 
+    /// A member that restarts counts turns and barriers from the beginning, and would take an
+    /// answer to its earlier self for its own.
+    pub fn forget(&mut self, member: MemberId) {
+        self.waiters.retain(|(_, waiter)| waiter.member != member);
+    }
+
     /// The round to start now, if one was asked for.
     pub fn start(&mut self) -> Option<u64> {
         std::mem::take(&mut self.is_wanted).then(|| {
