@@ -134,6 +134,18 @@ fn a_lost_segment_is_named() {
 }
 
 #[test]
+fn a_last_segment_that_was_cut_short_is_damage() {
+    let mut member = Member::new();
+    member.write_small(3);
+    let last = member.seal().file;
+    for blocks in [2, 0] {
+        let file = fs::File::options().write(true).open(&last).unwrap();
+        file.set_len((blocks * BLOCK) as u64).unwrap();
+        assert!(matches!(member.recover(), Err(StoreError::CutShort { file }) if file == last));
+    }
+}
+
+#[test]
 fn truncation_drops_exactly_the_tail() {
     let mut member = Member::new();
     member.write_small(2);
@@ -200,7 +212,8 @@ fn a_bad_snapshot_gives_way_to_the_one_before_and_then_to_the_whole_log() {
     member.write(SMALL);
     for (rotten, loaded) in [(names[1], Some(names[0])), (names[0], None)] {
         member.rot(rotten);
-        assert_eq!(open(member.root.path()).unwrap().1.snapshot, loaded);
+        let (_, Recovered { snapshot, is_fallback, .. }) = open(member.root.path()).unwrap();
+        assert_eq!((snapshot, is_fallback), (loaded, true));
         member.assert_recovers();
     }
 }
@@ -278,6 +291,18 @@ fn a_leaders_snapshot_that_is_not_whole_changes_nothing() {
     member.receive(&snapshot);
     member.assert_recovers();
     assert!(member.contents() == before, "a start deletes what was unfinished");
+}
+
+#[test]
+fn nothing_stands_in_for_a_leaders_snapshot_that_has_rotted() {
+    for later_writes in [0, 1] {
+        let mut member = Member::new();
+        let name = member.install(&leaders_snapshot().0).unwrap();
+        member.write_small(later_writes);
+        member.rot(name);
+        let recovered = member.recover();
+        assert!(matches!(recovered, Err(StoreError::BadSnapshot { .. })), "{recovered:?}");
+    }
 }
 
 #[test]
