@@ -141,6 +141,11 @@ impl Cluster {
         self.give(id, [Input::LinkDown(peer)]);
     }
 
+    /// Has every peer give up its connection to a member at once.
+    pub fn break_links_to(&mut self, id: MemberId) {
+        self.peers(id).for_each(|peer| self.break_link(peer, id));
+    }
+
     /// Lets `rule` see, and change, each message as it is about to arrive.
     pub fn intercept(
         &mut self,

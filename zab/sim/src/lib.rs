@@ -36,5 +36,7 @@ pub use cluster::{Cluster, Seed, print_trace};
 pub use counts::{Count, Counts};
 pub use disk::Mishap;
 pub use network::Verdict;
-pub use shape::{INIT_LIMIT, LEADER_TIMEOUT, SESSION_TIMEOUT, SHORT_SESSION_TIMEOUT, SYNC_LIMIT, Shape};
+pub use shape::{
+    INIT_LIMIT, LEADER_TIMEOUT, SESSION_TIMEOUT, SHORT_SESSION_TIMEOUT, SYNC_LIMIT, Shape,
+};
 pub use storm::run_seed;

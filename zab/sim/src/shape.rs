@@ -37,7 +37,7 @@ pub struct Shape {
 
 impl Shape {
     /// No observers and no snapshots.
-    pub fn voters(voters: u32) -> Shape {
+    pub const fn voters(voters: u32) -> Shape {
         Shape {
             voters,
             observers: 0,
