@@ -37,7 +37,7 @@ fn order(state: &mut State, count: u64) -> Batch {
 
 /// Takes a batch through the log, as if segments were prepared and written in no time.
 fn encode(log: &mut Log, batch: Batch) -> LogWrite {
-    log.on_prepared(log.blank_segments().start + 1);
+    log.on_prepared(log.blank_segments().start + 1, false);
     log.mark_committed(batch.previous);
     log.append(batch);
     let write = log.next_write(Time::ZERO).expect("the log is free");

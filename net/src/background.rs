@@ -31,7 +31,7 @@ impl Background {
                 _ = rustix::process::nice(niceness);
                 for chore in chores {
                     let done = store.perform(chore);
-                    if let Done::Prepared { segment } = done {
+                    if let Done::Prepared { segment, .. } = done {
                         pipeline.post(Mail::Segment(Segment::open(&store, segment)));
                     }
                     pipeline.post(Mail::Done(done));

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use bytes::Bytes;
-use memmap2::{MmapMut, MmapOptions};
+use memmap2::{Mmap, MmapMut};
 use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
 use rustix::io::Errno;
 use zabra_engine::store::Disk;
@@ -38,7 +38,10 @@ impl Disk for Files {
     fn map(&self, path: &Path) -> io::Result<Bytes> {
         // SAFETY: a snapshot is never changed or truncated once it is finished, only unlinked, and
         // the lock on its directory keeps other servers away.
-        unsafe { MmapOptions::new().populate().map(&File::open(path)?) }.map(Bytes::from_owner)
+        let mapping = unsafe { Mmap::map(&File::open(path)?) }?;
+        // An unreadable sector is an error here, and would be a signal later.
+        mapping.advise(memmap2::Advice::PopulateRead)?;
+        Ok(Bytes::from_owner(mapping))
     }
 
     fn write_from(&self, path: &Path, offset: u64) -> io::Result<impl Write> {

@@ -30,6 +30,7 @@ pub struct Follower {
     ready_at: Zxid,
     /// The leader's commit mark.
     committed: Zxid,
+    offered: Zxid,
     acked: Option<Zxid>,
     progress_at: Time,
 }
@@ -44,6 +45,7 @@ impl Follower {
             phase: Phase::Settling,
             ready_at: Zxid::NONE,
             committed: Zxid::ZERO,
+            offered: Zxid::ZERO,
             acked: None,
             progress_at: member.now,
         }
@@ -117,6 +119,7 @@ impl Follower {
             }
             (Phase::Streaming | Phase::Disputing(_), Body::Commit { committed })
             | (Phase::Disputing(_), Body::Propose { committed, .. }) => self.committed = committed,
+            (Phase::Streaming | Phase::Disputing(_), Body::Offer { zxid }) => self.offered = zxid,
             (_, body) => return Err(format!("it sent {body:?}")),
         }
         Ok(())
@@ -163,6 +166,9 @@ impl Follower {
             self.send(member, Body::Ack { zxid });
         }
         member.commit(self.committed.min(member.journal.last()));
+        if self.is_ready(member) {
+            member.commit(self.offered.min(zxid));
+        }
         if self.is_ready(member) {
             while let Some((first, submissions)) = member.origin.next_submissions() {
                 self.send(member, Body::Submit { first, submissions: Payload(submissions) });

@@ -85,6 +85,11 @@ pub enum Body {
     Commit {
         committed: Zxid,
     },
+    /// The history up to `zxid` lacks only the follower's own disk for a quorum. So the follower
+    /// may commit it once that has it, and answer its clients a round trip sooner.
+    Offer {
+        zxid: Zxid,
+    },
     /// The barriers up to `number` are confirmed for a member that has committed `zxid`.
     Confirm {
         number: u64,
@@ -110,6 +115,7 @@ tagged_record!(Body {
     12 => Commit { committed },
     13 => Confirm { number, zxid },
     14 => Ping { round },
+    15 => Offer { zxid },
 });
 
 impl Body {

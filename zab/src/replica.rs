@@ -174,7 +174,9 @@ impl Replica {
             self.disk_waits_since = None;
         }
         match (done, &mut self.role) {
-            (Done::Prepared { segment }, _) => member.journal.log.on_prepared(segment),
+            (Done::Prepared { segment, is_raw }, _) => {
+                member.journal.log.on_prepared(segment, is_raw)
+            }
             (Done::Read { reader, span, batches }, Role::Leading(leader)) => {
                 leader.on_read(member, reader, span, batches)
             }

@@ -16,6 +16,7 @@ const MAX_SPARES: usize = 32;
 /// Chores of one kind, [slow](Chore::is_slow) or not, must be done in the order given.
 pub enum Chore {
     Promise(Promise),
+    /// Makes a blank segment, in place of any blank one of that number.
     Prepare {
         segment: u64,
         write_zeros: bool,
@@ -59,8 +60,10 @@ impl Chore {
 
 pub enum Done {
     Promised(Promise),
+    /// A raw segment is allocated, but has never been written.
     Prepared {
         segment: u64,
+        is_raw: bool,
     },
     Read {
         reader: u32,
@@ -87,7 +90,7 @@ impl<D: Disk> Store<D> {
                 self.write_identity(&self.data_dir, promise).map(|()| Done::Promised(promise))
             }
             Chore::Prepare { segment, write_zeros } => {
-                self.prepare(segment, write_zeros).map(|()| Done::Prepared { segment })
+                self.prepare(segment, write_zeros).map(|is_raw| Done::Prepared { segment, is_raw })
             }
             Chore::Read { reader, span } => {
                 Ok(Done::Read { reader, span, batches: self.read_batches(span) })
@@ -105,16 +108,17 @@ impl<D: Disk> Store<D> {
         done.unwrap_or_else(Done::Failed)
     }
 
-    pub(super) fn prepare(&self, segment: u64, write_zeros: bool) -> Result<(), StoreError> {
+    /// Returns whether the segment is raw.
+    pub(super) fn prepare(&self, segment: u64, write_zeros: bool) -> Result<bool, StoreError> {
         let file = self.segment_path(segment);
         if let Some(&spare) = self.spares()?.first() {
             let spare = self.log_dir.join(names::spare(spare));
-            return self.disk.rename(&spare, &file).map_err(StoreError::io(&file));
+            return self.disk.rename(&spare, &file).map(|()| false).map_err(StoreError::io(&file));
         }
         let unfinished = file.with_extension(names::UNFINISHED);
         let allocated = self.disk.allocate(&unfinished, self.segment_size, write_zeros);
         allocated.map_err(StoreError::io(&unfinished))?;
-        self.publish(&unfinished, &file)
+        self.publish(&unfinished, &file).map(|()| !write_zeros)
     }
 
     fn spares(&self) -> Result<Vec<u64>, StoreError> {

@@ -16,8 +16,10 @@ const SEAL_AFTER: Duration = Duration::from_millis(100);
 const MAX_WRITE: usize = 4 << 20;
 /// Segments that stand ready beyond the one in use.
 const SEGMENTS_AHEAD: u64 = 4;
-/// Zeroing a segment first doubles the bytes written, which pays only when writes are small.
-const SMALL_WRITE: u64 = 16 << 10;
+/// Writing a segment out in zeros first makes each flush cheaper, but doubles the bytes written.
+/// That pays only after a run of small writes.
+const SMALL_WRITE: usize = 16 << 10;
+const SMALL_WRITES_BEFORE_ZEROING: u64 = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct LogSettings {
@@ -32,8 +34,10 @@ pub struct Log {
     index: Index,
     /// The segment in use, if any, and its next free offset.
     open: Option<(u64, u64)>,
-    writes_in_segment: u64,
-    has_small_writes: bool,
+    small_writes_in_a_row: u64,
+    /// Blank segments that are merely allocated, and the one that is being zeroed.
+    raw: Vec<u64>,
+    zeroing: Option<u64>,
     /// The first segment never written, the first not on disk, and the first not asked for.
     unused: u64,
     absent: u64,
@@ -67,8 +71,9 @@ impl Log {
             salt,
             index: if settings.enabled { index } else { Index::default() },
             open: None,
-            writes_in_segment: 0,
-            has_small_writes: true,
+            small_writes_in_a_row: 0,
+            raw: blank.clone().collect(),
+            zeroing: None,
             unused: blank.start,
             absent: blank.end,
             unrequested: blank.end,
@@ -171,7 +176,7 @@ impl Log {
 
     /// A segment is begun only once the next exists, so that a lost last file shows.
     fn has_place_for(&self, length: usize) -> bool {
-        self.fits(length) || self.unused + 1 < self.absent
+        self.fits(length) || (self.unused + 1 < self.absent && self.zeroing.is_none())
     }
 
     /// The write to start now, if any. Call [`Log::on_written`] once it is durable.
@@ -196,7 +201,8 @@ impl Log {
 
         let (segment, offset) = self.open.expect("a segment was begun");
         self.open = Some((segment, offset + padded(length) as u64));
-        self.writes_in_segment += 1;
+        self.small_writes_in_a_row =
+            if length <= SMALL_WRITE { self.small_writes_in_a_row + 1 } else { 0 };
         (self.marked, self.sealed) = (self.committed.min(last), txns.is_empty());
         (self.in_flight, self.last_write) = (Some((last, now)), now);
         let place = Place { salt: self.salt, segment, offset };
@@ -206,11 +212,9 @@ impl Log {
     }
 
     fn begin_segment(&mut self) {
-        if let Some((_, used)) = self.open {
-            self.has_small_writes = used <= self.writes_in_segment * SMALL_WRITE;
-        }
+        self.raw.retain(|&raw| raw != self.unused);
         self.index.push(self.unused, self.durable);
-        (self.open, self.writes_in_segment) = (Some((self.unused, 0)), 0);
+        self.open = Some((self.unused, 0));
         self.unused += 1;
     }
 
@@ -218,19 +222,25 @@ impl Log {
         (self.durable, _) = self.in_flight.take().expect("a write was in flight");
     }
 
-    /// The next segment to prepare, if too few stand ready.
+    /// The next segment to prepare, or to prepare again with zeros.
     pub fn next_chore(&mut self) -> Option<Chore> {
-        (self.settings.enabled && self.unrequested < self.unused + SEGMENTS_AHEAD).then(|| {
-            let segment = self.unrequested;
+        if self.settings.enabled && self.unrequested < self.unused + SEGMENTS_AHEAD {
             self.unrequested += 1;
-            // The log may be waiting for the first two.
-            let write_zeros = self.has_small_writes && segment >= self.unused + 2;
-            Chore::Prepare { segment, write_zeros }
+            return Some(Chore::Prepare { segment: self.unrequested - 1, write_zeros: false });
+        }
+        // The log cannot move on meanwhile, so this starts only while it has room.
+        let has_room = self.fits(self.settings.segment_size as usize / 4);
+        let is_worthwhile = self.small_writes_in_a_row >= SMALL_WRITES_BEFORE_ZEROING && has_room;
+        (is_worthwhile && self.raw.first() == Some(&self.unused)).then(|| {
+            self.zeroing = Some(self.raw.remove(0));
+            Chore::Prepare { segment: self.unused, write_zeros: true }
         })
     }
 
-    pub fn on_prepared(&mut self, segment: u64) {
-        self.absent = segment + 1;
+    pub fn on_prepared(&mut self, segment: u64, is_raw: bool) {
+        self.zeroing.take_if(|zeroing| *zeroing == segment);
+        self.absent = self.absent.max(segment + 1);
+        self.raw.extend(is_raw.then_some(segment));
     }
 
     pub fn on_purged(&mut self, first_kept: u64) {

@@ -67,6 +67,8 @@ impl Monitor {
                 return format!("{word} is not executed because it is not in the whitelist.\n");
             }
             "ruok" => return "imok".into(),
+            // kazoo asks it for the server's version.
+            "envi" => return format!("Environment:\nzookeeper.version={}\n", self.version),
             "srvr" => Figures::srvr,
             "stat" => Figures::stat,
             "mntr" => Figures::mntr,

@@ -60,7 +60,7 @@ impl Drop for Pipe {
 
 #[derive(Default)]
 pub struct Links {
-    /// Two for each linked peer, control first, so that it is sent first.
+    /// Two for each linked peer, in the order that they are to be flushed in.
     pipes: Vec<Pipe>,
     /// At most one for each peer.
     unpaired: Vec<Half>,
@@ -77,9 +77,7 @@ impl Links {
             return None;
         };
         self.close(peer);
-        let mut halves = [half, partner];
-        halves.sort_by_key(|half| half.channel == Channel::Data);
-        for half in halves.map(Rc::new) {
+        for half in [half, partner].map(Rc::new) {
             let pipe =
                 Pipe { half, input: Vec::new(), output: Vec::new(), spare: Some(Vec::new()) };
             ring.receive(&pipe.half, pipe.token());
@@ -98,23 +96,23 @@ impl Links {
 
     pub fn send(&mut self, peer: MemberId, message: Message) {
         let channel = message.channel();
-        let is_it = |pipe: &&mut Pipe| (pipe.half.peer, pipe.half.channel) == (peer, channel);
-        if let Some(pipe) = self.pipes.iter_mut().find(is_it) {
-            wire::encode(message, &mut pipe.output);
+        let is_it = |pipe: &Pipe| (pipe.half.peer, pipe.half.channel) == (peer, channel);
+        let Some(index) = self.pipes.iter().position(is_it) else { return };
+        let was_empty = self.pipes[index].output.is_empty();
+        wire::encode(message, &mut self.pipes[index].output);
+        if was_empty {
+            self.pipes[index..].rotate_left(1);
         }
     }
 
-    /// Starts sending what has gathered. True if there was anything.
-    pub fn flush(&mut self, ring: &mut Ring) -> bool {
-        let mut has_sent = false;
+    /// Starts sending what has gathered.
+    pub fn flush(&mut self, ring: &mut Ring) {
         for pipe in self.pipes.iter_mut().filter(|pipe| !pipe.output.is_empty()) {
             if let Some(spare) = pipe.spare.take() {
                 let output = std::mem::replace(&mut pipe.output, spare);
                 ring.send(&pipe.half, output, pipe.token());
-                has_sent = true;
             }
         }
-        has_sent
     }
 
     pub fn complete(

@@ -56,7 +56,10 @@ impl LogWriter {
     }
 
     pub fn add(&mut self, segment: Segment) {
-        self.segments.push_back(Rc::new(segment));
+        match self.segments.iter_mut().find(|earlier| earlier.number == segment.number) {
+            Some(earlier) => *earlier = Rc::new(segment),
+            None => self.segments.push_back(Rc::new(segment)),
+        }
     }
 
     pub fn start(&mut self, ring: &mut Ring, write: LogWrite) {

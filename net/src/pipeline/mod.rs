@@ -22,6 +22,9 @@ use crate::peers::{Half, Links};
 use crate::reactor::{Completions, Reactor, Ring, Token};
 use crate::{ServeError, clock};
 
+/// In replies and requests.
+const SHORT_TURN: usize = 4;
+
 pub enum Mail {
     Done(Done),
     Segment(Result<Segment, ServeError>),
@@ -98,18 +101,27 @@ impl Pipeline {
             reactor.wait(deadline, &mut completions)?;
             let ring = &mut reactor.ring;
             self.gather(ring, &mut completions)?;
-            let keeps_others_busy = self.step(ring)?;
+            self.step(ring)?;
             if let Some(clients) = clients {
-                // The disk and the peers work while this thread answers its clients.
-                if keeps_others_busy && !self.own_feed.is_empty() {
+                // The disk and the peers are given their work before a long turn, and after a
+                // short one, which has a client waiting for it alone.
+                if self.own_outcomes() + completions.len() > SHORT_TURN {
+                    self.links.flush(ring);
                     ring.submit()?;
                 }
                 clients.turn(ring, &mut completions, || self.own_feed.pop_front());
                 self.inputs.extend(clients.take_upstream().map(Input::Upstream));
                 self.step(ring)?;
             }
+            self.links.flush(ring);
         }
         Ok(reactor.ring.submit()?)
+    }
+
+    fn own_outcomes(&self) -> usize {
+        let count =
+            |feed: &Feed| if let Feed::Committed(outcomes) = feed { outcomes.len() } else { 0 };
+        self.own_feed.iter().map(count).sum()
     }
 
     /// Turns all that has arrived into inputs, and leaves the clients' completions.
@@ -142,23 +154,19 @@ impl Pipeline {
         Ok(())
     }
 
-    /// Steps the replica if that is due. True if the disk or a peer was given work.
-    fn step(&mut self, ring: &mut Ring) -> Result<bool, ServeError> {
+    /// Steps the replica if that is due.
+    fn step(&mut self, ring: &mut Ring) -> Result<(), ServeError> {
         let now = clock::now();
         if self.log.take_durable(now) {
             self.inputs.push(Input::Written);
         }
         let is_due = !self.inputs.is_empty() || self.step_at.is_some_and(|at| at <= now);
-        let mut has_written = false;
         if is_due && !self.has_stopped {
             for action in self.replica.step(clock::read(), self.inputs.drain(..)) {
                 match action {
                     Action::Send(peer, message) => self.links.send(peer, message),
                     Action::HangUp(peer) => self.links.close(peer),
-                    Action::Write(write) => {
-                        self.log.start(ring, write);
-                        has_written = true;
-                    }
+                    Action::Write(write) => self.log.start(ring, write),
                     Action::Chore(chore) => self.background.assign(chore),
                     Action::Feed(lane, feed) => match self.lanes.get_mut(usize::from(lane)) {
                         Some(lane) => lane.feed(feed),
@@ -171,6 +179,6 @@ impl Pipeline {
             self.lanes.iter_mut().for_each(PipelineEnd::wake_if_fed);
             self.step_at = self.replica.next_deadline();
         }
-        Ok(self.links.flush(ring) || has_written)
+        Ok(())
     }
 }

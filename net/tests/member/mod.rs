@@ -143,10 +143,10 @@ impl Member {
     /// Writes what is queued, or else a seal.
     fn flush(&mut self) -> Spot {
         while let Some(chore) = self.log.next_chore() {
-            let Done::Prepared { segment } = self.store.perform(chore) else {
+            let Done::Prepared { segment, is_raw } = self.store.perform(chore) else {
                 panic!("no segment")
             };
-            self.log.on_prepared(segment);
+            self.log.on_prepared(segment, is_raw);
         }
         self.now += Duration::from_secs(1);
         let write = self.log.next_write(self.now).expect("there is something to write");

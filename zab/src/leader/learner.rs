@@ -42,6 +42,10 @@ pub struct Learner {
     pub ponged: u64,
     pub disputes: bool,
     pub acked: Zxid,
+    /// The last zxid ordered when it last forwarded writes.
+    pub awaited: Zxid,
+    /// What it may commit by itself, as far as its own disk has it.
+    pub offered: Zxid,
 
     stream: Stream,
     ready_at: Zxid,
@@ -68,6 +72,8 @@ impl Learner {
             ponged: 0,
             disputes: false,
             acked: Zxid::ZERO,
+            awaited: Zxid::ZERO,
+            offered: Zxid::ZERO,
             stream: Stream::NotStarted,
             ready_at: Zxid::NONE,
             sent: Zxid::ZERO,
@@ -196,7 +202,8 @@ impl Learner {
             let txns = Payload(txns);
             self.send(member, Body::Propose { previous, last, digest, committed, txns });
         }
-        if std::mem::replace(&mut self.told_committed, committed) != committed {
+        let is_news = std::mem::replace(&mut self.told_committed, committed) != committed;
+        if is_news && self.offered.min(self.acked) < committed {
             self.send(member, Body::Commit { committed });
         }
     }

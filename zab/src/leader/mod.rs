@@ -26,6 +26,8 @@ pub struct Leader {
     sequencer: Option<Sequencer>,
     /// Whether the marker is committed.
     is_established: bool,
+    /// The furthest that a follower may have committed on an offer.
+    offered: Zxid,
     /// About to stop: new writes are left for the next leader.
     pub is_retiring: bool,
 }
@@ -40,6 +42,7 @@ impl Leader {
             rounds: Rounds::default(),
             sequencer: None,
             is_established: false,
+            offered: Zxid::ZERO,
             is_retiring: false,
         }
     }
@@ -84,6 +87,7 @@ impl Leader {
                 if sequencer.order(member, first, &submissions.0).is_err() {
                     member.hang_up(from, "it forwarded writes that are malformed or out of order");
                 }
+                learner.awaited = member.journal.state.zxid();
             }
             Body::Barrier { number, sessions } => {
                 self.on_barrier(member, (from, turn), number, sessions)
@@ -102,7 +106,7 @@ impl Leader {
         let Some(sequencer) = &mut self.sequencer else { return };
         sequencer.keep_alive(member, sessions);
         // A report that comes too late must not be confirmed before its session's end shows.
-        let zxid = member.journal.committed().max(sequencer.last_expiry);
+        let zxid = member.journal.committed().max(self.offered).max(sequencer.last_expiry);
         self.rounds.wait(Waiter { member: from, turn, number, zxid });
     }
 
@@ -128,8 +132,11 @@ impl Leader {
             return Err(Fault::Diverged(member.journal.last()));
         }
         self.commit(member);
+        self.offer(member);
         self.order_own(member);
         self.confirm(member);
+        // Whoever forwarded the latest writes has clients waiting, and so is served first.
+        self.learners.sort_by_key(|learner| std::cmp::Reverse(learner.awaited));
         for learner in &mut self.learners {
             learner.advance(member, self.marker);
         }
@@ -188,6 +195,22 @@ impl Leader {
             self.is_established = true;
             let tree = member.journal.state.head();
             sequencer.keep_alive(member, tree.sessions().map(|session| session.id));
+        }
+    }
+
+    /// Spares a follower whose clients wait the trip from its disk to the leader and back.
+    fn offer(&mut self, member: &mut Member) {
+        let zxid = member.journal.log.durable();
+        let holders = self.learners.iter().filter(|one| one.counts() && one.acked >= zxid).count();
+        if zxid <= member.journal.committed() || holders + 2 < member.settings.quorum() {
+            return;
+        }
+        for learner in self.learners.iter_mut().filter(|one| one.counts() && one.is_synced()) {
+            let is_waiting = learner.awaited > learner.offered.max(member.journal.committed());
+            if is_waiting && learner.acked.max(learner.offered) < zxid {
+                (learner.offered, self.offered) = (zxid, zxid);
+                learner.send(member, Body::Offer { zxid });
+            }
         }
     }
 
