@@ -75,6 +75,8 @@ pub(super) struct Connection {
     pub heard: bool,
     /// Whether it is in the core's list of connections that wait for a turn.
     pub waiting: bool,
+    /// Whether its next request is a write, held until the disk has room.
+    pub awaits_room: bool,
     /// Whether it is in the core's list of connections that need the caller's attention.
     pub ready: bool,
     pub closed_at: Time,
@@ -86,7 +88,8 @@ pub(super) struct Connection {
 impl Connection {
     /// Whether its next reply waits for the leader, and not for the client to read.
     pub fn awaits_leader(&self) -> bool {
-        !self.pending.is_empty() && !self.outbox.is_over_budget()
+        (!self.pending.is_empty() || (self.awaits_room && !self.input_ended))
+            && !self.outbox.is_over_budget()
     }
 
     /// Whether the session certainly has not expired.
@@ -132,6 +135,7 @@ impl Connections {
             vouched_at: now,
             heard: false,
             waiting: false,
+            awaits_room: false,
             ready: false,
             closed_at: now,
             abandoned: false,

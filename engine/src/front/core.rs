@@ -26,6 +26,7 @@ pub(super) struct Core {
     pub now: Time,
     /// Since when the member has had no leader.
     pub leaderless_since: Option<Time>,
+    pub is_writable: bool,
     pub restarts: u32,
     pub watches: Watches,
     pub by_session: AHashMap<SessionId, ConnectionId>,
@@ -63,6 +64,7 @@ impl Core {
             passwords,
             now: Time::ZERO,
             leaderless_since: Some(Time::ZERO),
+            is_writable: true,
             restarts: 0,
             watches: Watches::default(),
             by_session: AHashMap::new(),

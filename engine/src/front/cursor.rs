@@ -31,6 +31,14 @@ impl Front {
                     self.core.runnable.extend(&self.core.waiting);
                 }
                 Feed::Serving(false) => _ = self.core.leaderless_since.get_or_insert(now),
+                Feed::Writable(is_writable) => {
+                    self.core.is_writable = is_writable;
+                    for connection in self.connections.iter() {
+                        if is_writable && std::mem::take(&mut connection.awaits_room) {
+                            self.core.runnable.push(connection.id);
+                        }
+                    }
+                }
                 Feed::Restart(reader) => {
                     self.connections.iter().for_each(|connection| self.core.close(connection));
                     self.core.restart(reader);

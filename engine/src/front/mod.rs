@@ -87,6 +87,9 @@ pub enum Feed {
     Confirmed(u64),
     /// Whether the member has a leader and has caught up with it.
     Serving(bool),
+    /// Whether there is room for clients' writes, as there is at the start. While there is none,
+    /// a connection waits at its next write, unless that closes its session.
+    Writable(bool),
     /// The state was replaced by the leader's snapshot. No connection can be kept in order.
     Restart(Reader),
     /// Nothing but a reason to load the commit mark, and so let go of a replaced snapshot.

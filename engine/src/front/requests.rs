@@ -102,6 +102,10 @@ impl Core {
                 {
                     return;
                 }
+                _ if !self.is_writable && needs_room(body) => {
+                    connection.awaits_room = true;
+                    return;
+                }
                 _ if !may_answer || (self.is_throttling() && !connection.pending.is_empty()) => {
                     connection.heard = true;
                     return self.hold(connection);
@@ -350,6 +354,12 @@ impl Core {
             }
         }
     }
+}
+
+/// Whether a frame holds a write that a full disk must hold back.
+fn needs_room(frame: &[u8]) -> bool {
+    let request = split_header(frame).map(|(_, opcode, body)| Request::decode(opcode, body));
+    matches!(request, Some(Ok(Request::Write(Write::One(_) | Write::Multi(_)))))
 }
 
 #[inline]

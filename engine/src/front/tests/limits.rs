@@ -1,5 +1,7 @@
 //! What one client's haste or slowness costs the others.
 
+use zabra_proto::{Request, Write};
+
 use super::rig::*;
 use crate::front::leases::MAX_LINGER;
 use crate::front::{Feed, READ_AHEAD};
@@ -102,4 +104,27 @@ fn busy_clients_take_turns() {
     for client in clients {
         assert!(rig.answers(client).len() >= 3 * OUTSTANDING_LIMIT);
     }
+}
+
+#[test]
+fn writes_wait_for_room_while_everything_else_goes_on() {
+    let mut rig = Rig::new();
+    let (writer, leaver) = (rig.open(0), rig.open(0));
+    rig.tell(|| Feed::Writable(false));
+    let sent = rig.send(writer, &[get("/"), write(create("/a")), get("/a")]);
+    assert_eq!(rig.commit(), 0);
+    assert_eq!(xids(&rig.answers(writer)), sent[..1]);
+
+    let reader = rig.open(0);
+    assert_eq!(rig.exchange(reader, &[get("/"), Request::Sync { path: None }, PING]).len(), 3);
+    assert_eq!(rig.ask(leaver, Request::Write(Write::CloseSession)).error(), None);
+    rig.pass(2 * TIMEOUT, Rig::settle);
+    rig.reported.clear();
+    rig.pass(INTERVAL, Rig::settle);
+    assert_eq!(rig.reported.len(), 1, "only the waiting session is kept alive");
+
+    rig.tell(|| Feed::Writable(true));
+    let answers = rig.exchange(writer, &[]);
+    assert_eq!(xids(&answers), sent[1..]);
+    assert!(answers.iter().all(|answer| answer.error().is_none()));
 }
