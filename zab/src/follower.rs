@@ -131,6 +131,12 @@ impl Follower {
         }
     }
 
+    pub fn on_damaged_snapshot(&mut self, member: &mut Member) {
+        if let Phase::Receiving(_) = self.phase {
+            self.send(member, Body::Dispute {});
+        }
+    }
+
     pub fn on_installed(&mut self, member: &Member) {
         if let Phase::Receiving(_) = self.phase {
             (self.phase, self.progress_at) = (Phase::Streaming, member.now);

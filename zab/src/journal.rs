@@ -26,8 +26,8 @@ pub struct Growth {
     pub txns: u64,
     /// On the disk, where a small write takes a whole block.
     pub bytes: u64,
-    /// Whether some of it has turned out to be unreadable.
-    pub is_unreadable: bool,
+    /// Whether that log, or the snapshot before it, has shown signs of damage.
+    pub is_suspect: bool,
 }
 
 pub struct Journal {
@@ -127,7 +127,7 @@ impl Journal {
     /// Has a snapshot take the place of the log up to `zxid`.
     pub fn on_unreadable(&mut self, zxid: Zxid) {
         self.unreadable_until = self.unreadable_until.max(zxid);
-        self.growth.is_unreadable |= self.state.base().is_none_or(|base| base.zxid() < zxid);
+        self.growth.is_suspect |= self.state.base().is_none_or(|base| base.zxid() < zxid);
     }
 
     /// Applies and logs a leader's batch, unless that gives another state than the leader's.

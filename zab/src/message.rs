@@ -46,7 +46,7 @@ pub enum Body {
     Stored {
         length: u64,
     },
-    /// The sender's digest differs from the leader's.
+    /// The sender's digest differs from the leader's, or the snapshot that it got is damaged.
     Dispute {},
     /// Consecutively numbered writes.
     Submit {

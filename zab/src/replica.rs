@@ -7,7 +7,7 @@ use zabra_engine::Time;
 use zabra_engine::front::Feed;
 use zabra_engine::snapshot::Snapshot;
 use zabra_engine::state::State;
-use zabra_engine::store::{Chore, Done, Recovered, SnapshotName};
+use zabra_engine::store::{Chore, Done, Recovered, SnapshotName, StoreError};
 use zabra_engine::{tree, txn};
 
 use crate::election::{self, Choice, Looking};
@@ -189,6 +189,14 @@ impl Replica {
             }
             (Done::Purged { first_kept: Ok(segment) }, _) => member.journal.log.on_purged(segment),
             (Done::Purged { first_kept: Err(error) }, _) => tracing::error!("cannot purge {error}"),
+            // Only an installation fails this way, and it has then changed nothing.
+            (Done::Failed(StoreError::BadSnapshot { source, .. }), role) => {
+                tracing::error!("the leader's snapshot is refused, as {source}");
+                (member.unsettled, member.is_installing) = (member.unsettled - 1, false);
+                if let Role::Following(follower) = role {
+                    follower.on_damaged_snapshot(member);
+                }
+            }
             (Done::Failed(error), _) => return Err(error.into()),
             (
                 Done::Promised(_) | Done::Read { .. } | Done::Received { .. } | Done::Discarded,

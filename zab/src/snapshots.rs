@@ -76,7 +76,7 @@ impl Snapshots {
         self.is_worthwhile = load.is_worth_idle_time();
 
         let is_due = std::mem::take(&mut self.replay_was_long)
-            || journal.growth.is_unreadable
+            || journal.growth.is_suspect
             || load.exceeds(1)
             || self.rules.after_txns.is_some_and(|limit| journal.growth.txns >= limit)
             || self.rules.after_bytes.is_some_and(|limit| journal.growth.bytes >= limit)

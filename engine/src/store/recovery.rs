@@ -58,7 +58,9 @@ impl<D: Disk> Store<D> {
         let promise = store.identify()?;
         let (snapshot, state, skipped) = store.load_snapshot()?;
         let first_segment = snapshot.map_or(FIRST_SEGMENT, |name| name.segment);
-        let awaited = skipped.as_ref().map(|(zxid, _)| *zxid).filter(|&zxid| zxid != state.zxid());
+        // A member that keeps no log has vouched for nothing, so any older state will do.
+        let awaited = skipped.as_ref().map(|(zxid, _)| *zxid);
+        let awaited = awaited.filter(|&zxid| settings.enabled && zxid != state.zxid());
         let mut replay = Replay { state, tail: VecDeque::new(), replayed: 0, awaited };
         let surveyed = store
             .survey(first_segment)

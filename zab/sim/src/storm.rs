@@ -6,7 +6,12 @@ use zabra_engine::Time;
 use zabra_zab::{Channel, MemberId, Stance};
 
 use crate::shape::{SHORT_SESSION_TIMEOUT, pick};
-use crate::{Cluster, Count, Counts, Habit, Mishap, Op, SESSION_TIMEOUT, Seed, Shape};
+use crate::{
+    Cluster, Count, Counts, Habit, LEADER_TIMEOUT, Mishap, Op, SESSION_TIMEOUT, Seed, Shape,
+};
+
+/// How many leader timeouts a sound majority has to get going.
+const ATTEMPTS: usize = 20;
 
 /// Runs one seed, and panics if any promise is broken.
 pub fn run_seed(seed: Seed, voters: u32) -> Counts {
@@ -20,18 +25,24 @@ pub fn run_seed(seed: Seed, voters: u32) -> Counts {
 
     match storm.random.u8(..8) {
         0 if voters >= 3 => storm.fail_over(),
-        // The others begin in the middle of the first election.
         0..7 => _ = storm.cluster.run_until_stable(),
+        // The faults begin in the middle of the first election.
         _ => {}
     }
     storm.add_clients();
-    for _ in 0..storm.random.u32(4..20) {
+    let most = pick(&mut storm.random, [10, 20, 20, 40]);
+    for _ in 0..storm.random.u32(4..most) {
         storm.wait();
         storm.strike();
     }
     storm.wait();
+    if voters >= 3 && storm.random.u8(..4) == 0 {
+        storm.heal_majority();
+    }
     storm.cluster.finish();
-    storm.expect_service();
+    let member = storm.any_member();
+    let client = storm.cluster.connect_to(member);
+    storm.cluster.write(client, Op::create("/last", b""));
     storm.cluster.counts
 }
 
@@ -44,6 +55,8 @@ enum Fault {
     Pause,
     Stall,
     Isolate,
+    /// The others know at once that it is cut off, and it does not.
+    Shun,
     Split,
     CutOneWay,
     HoldData,
@@ -55,10 +68,10 @@ enum Fault {
     Wipe,
 }
 
-const FAULTS: [Fault; 19] = {
+const FAULTS: [Fault; 20] = {
     use Fault::*;
     [
-        PowerCut, PowerCut, Blackout, Kill, Kill, Terminate, Pause, Stall, Isolate, Split,
+        PowerCut, PowerCut, Blackout, Kill, Kill, Terminate, Pause, Stall, Isolate, Shun, Split,
         CutOneWay, HoldData, Delay, BreakLink, HangDisk, SlowDisk, TrapDisk, TrapDisk, Wipe,
     ]
 };
@@ -85,7 +98,6 @@ impl Storm {
         let leader = cluster.run_until_stable();
         let clients: Vec<_> =
             cluster.peers(leader).take(2).map(|id| cluster.connect_to(id)).collect();
-        // A spent counter may have moved the leadership meanwhile, to a member with a client.
         clients
             .iter()
             .for_each(|&id| cluster.set_habit(id, Habit::Busy(Duration::from_millis(10))));
@@ -106,9 +118,11 @@ impl Storm {
     fn add_clients(&mut self) {
         let Storm { cluster, random, .. } = self;
         let pause = Duration::from_millis(pick(random, [15, 30, 60]));
-        for _ in 0..random.u8(2..=3) {
+        let [writers, readers]: [[fn(Duration) -> Habit; 2]; 2] =
+            [[Habit::Busy, Habit::Restless], [Habit::Reading, Habit::Syncing]];
+        for habits in [writers, writers, readers, readers] {
             let client = cluster.add_client(pick(random, [SHORT_SESSION_TIMEOUT, SESSION_TIMEOUT]));
-            cluster.set_habit(client, pick(random, [Habit::Busy(pause), Habit::Restless(pause)]));
+            cluster.set_habit(client, pick(random, habits)(pause));
         }
     }
 
@@ -183,6 +197,10 @@ impl Storm {
             Fault::Pause => cluster.pause(id),
             Fault::Stall => cluster.stall_pipeline(id),
             Fault::Isolate => cluster.isolate(id),
+            Fault::Shun => {
+                cluster.isolate(id);
+                cluster.break_links_to(id);
+            }
             Fault::Split => peers.for_each(|peer| cluster.separate(id, peer)),
             Fault::CutOneWay => ways.for_each(|(from, to)| cluster.cut_one_way(from, to)),
             Fault::HoldData => {
@@ -206,7 +224,12 @@ impl Storm {
             Fault::Pause | Fault::Stall => self.plan(id, Repair::Resume),
             Fault::HangDisk | Fault::SlowDisk => self.plan(id, Repair::MendDisk),
             Fault::BreakLink => cluster.counts[Count::Partitions] += 1,
-            Fault::Isolate | Fault::Split | Fault::CutOneWay | Fault::HoldData | Fault::Delay => {
+            Fault::Isolate
+            | Fault::Shun
+            | Fault::Split
+            | Fault::CutOneWay
+            | Fault::HoldData
+            | Fault::Delay => {
                 cluster.counts[Count::Partitions] += 1;
                 self.plan(id, Repair::Rejoin);
             }
@@ -214,9 +237,25 @@ impl Storm {
         }
     }
 
-    fn expect_service(&mut self) {
-        let member = self.any_member();
-        let client = self.cluster.connect_to(member);
-        self.cluster.write(client, Op::create("/last", b""));
+    /// One member stays as troubled as it is, and the others must take writes all the same.
+    fn heal_majority(&mut self) {
+        let (outcast, cluster) = (self.victim(), &mut self.cluster);
+        if !cluster.oracle.ledger.are_all_filled() {
+            return;
+        }
+        let healthy: Vec<_> = cluster.peers(outcast).collect();
+        for &id in &healthy {
+            cluster.mend_disk(id);
+            cluster.resume(id);
+            healthy.iter().filter(|&&peer| peer < id).for_each(|&peer| cluster.reconnect(id, peer));
+        }
+        let client = cluster.add_client(SESSION_TIMEOUT);
+        // The outcast may go on leading those who still hear it, so the client asks each in turn.
+        let has_session = healthy.iter().cycle().take(ATTEMPTS).any(|&member| {
+            healthy.iter().for_each(|&id| cluster.start(id));
+            cluster.dial(client, member);
+            cluster.run_at_most(LEADER_TIMEOUT, |cluster| cluster.is_connected(client))
+        });
+        assert!(has_session, "a sound majority opens no session, with {outcast} in trouble");
     }
 }

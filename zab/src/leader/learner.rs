@@ -95,6 +95,10 @@ impl Learner {
         self.acked >= self.ready_at
     }
 
+    pub fn is_taking_snapshot(&self) -> bool {
+        matches!(self.stream, Stream::Snapshot { .. })
+    }
+
     /// The oldest segment that it has yet to be sent.
     pub fn needed_segment(&self, journal: &Journal) -> Option<u64> {
         let span = journal.log.span_after(self.sent)?;

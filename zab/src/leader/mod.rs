@@ -64,8 +64,10 @@ impl Leader {
         if let Body::Follow { epoch, ensemble, blank, position } = body {
             if epoch == self.marker.epoch() && same_ensemble(ensemble, member.journal.ensemble()) {
                 let mut learner = Learner::new(member, from, turn, blank, position);
+                // It has missed the round under way, which may need it.
+                let round = self.rounds.request();
                 if learner.votes && blank && self.sequencer.is_some() {
-                    learner.awaits_round = Some(self.rounds.request());
+                    learner.awaits_round = Some(round);
                 }
                 self.drop_learner(from);
                 self.learners.push(learner);
@@ -78,6 +80,11 @@ impl Leader {
             Body::Ack { zxid } => learner.on_ack(member, zxid),
             Body::Stored { length } => learner.on_stored(member.now, length),
             Body::Pong { round } => learner.ponged = round,
+            Body::Dispute {} if learner.is_taking_snapshot() => {
+                // Writing the next snapshot verifies this one, and stops the leader if it is bad.
+                member.journal.growth.is_suspect = true;
+                member.hang_up(from, "it found the snapshot damaged");
+            }
             Body::Dispute {} => {
                 tracing::error!("the state of member {from} differs from the leader's");
                 learner.disputes = true;
@@ -242,7 +249,9 @@ impl Leader {
         let confirmed = self.quorum_at(member, self.rounds.latest(), |learner| learner.ponged);
         let Some(confirmed) = confirmed else { return };
         for learner in &mut self.learners {
-            learner.awaits_round.take_if(|round| *round <= confirmed);
+            if learner.awaits_round.take_if(|round| *round <= confirmed).is_some() {
+                self.rounds.request();
+            }
         }
         while let Some(Waiter { member: to, turn, number, zxid }) =
             self.rounds.next_confirmed(confirmed)

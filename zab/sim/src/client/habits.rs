@@ -6,7 +6,7 @@ use zabra_proto::CreateMode;
 
 use crate::agenda::{Event, around};
 use crate::shape::pick;
-use crate::{Call, ClientId, Cluster, Op};
+use crate::{Call, ClientId, Cluster, Op, SHORT_SESSION_TIMEOUT};
 
 /// Few, so that clients meet on them.
 const PATHS: [&str; 5] = ["/a", "/a", "/a/x", "/a/y", "/b"];
@@ -17,10 +17,15 @@ pub enum Habit {
     /// Pings, and does nothing else unless it is told to.
     #[default]
     Idle,
+    /// Does not even ping.
+    Silent,
     /// Sends random calls about so often, and finds another member when it loses its own.
     Busy(Duration),
-    /// Also moves for no reason, goes silent until its session expires, and closes it.
+    /// Also moves for no reason, goes silent until its session may expire, and closes it.
     Restless(Duration),
+    /// These two never wait behind a write, and so go on asking a member that has lost touch.
+    Reading(Duration),
+    Syncing(Duration),
 }
 
 impl Cluster {
@@ -31,8 +36,12 @@ impl Cluster {
 
     pub(super) fn plan_client(&mut self, id: ClientId) {
         let pause = match self.client(id).habit {
+            Habit::Silent => return,
             Habit::Idle => self.client(id).timeout / 4,
-            Habit::Busy(usual) | Habit::Restless(usual) => around(&mut self.random, usual),
+            Habit::Busy(usual)
+            | Habit::Restless(usual)
+            | Habit::Reading(usual)
+            | Habit::Syncing(usual) => around(&mut self.random, usual),
         };
         self.wake_client_after(id, pause);
     }
@@ -53,11 +62,8 @@ impl Cluster {
         let connection = client.connection.as_ref().filter(|one| now < one.heard_at + patience);
         match (client.habit, connection, whim) {
             (Habit::Idle, ..) if is_open => _ = self.send_all(id, [Call::Ping]),
-            (Habit::Idle, ..) => {}
-            (Habit::Restless(_), Some(_), 0) => {
-                self.disconnect(id);
-                return self.wake_client_after(id, timeout.min(Duration::from_millis(400)) * 3 / 2);
-            }
+            (Habit::Idle | Habit::Silent, ..) => {}
+            (Habit::Restless(_) | Habit::Reading(_), Some(_), 0) => return self.nap(id),
             (Habit::Restless(_), Some(_), 1) if is_open => {
                 _ = self.send_all(id, [Call::CloseSession])
             }
@@ -68,20 +74,39 @@ impl Cluster {
                 let member = self.random.u32(1..=self.shape.voters + self.shape.observers);
                 self.dial(id, member);
             }
-            (_, Some(connection), _) if is_open && connection.unanswered.len() < MAX_UNANSWERED => {
+            (habit, Some(connection), _)
+                if is_open && connection.unanswered.len() < MAX_UNANSWERED =>
+            {
                 let count = pick(&mut self.random, [1, 1, 2, 3, 6]);
-                let calls: Vec<_> = (0..count).map(|_| random_call(&mut self.random)).collect();
+                let calls: Vec<_> =
+                    (0..count).map(|_| random_call(habit, &mut self.random)).collect();
                 self.send_all(id, calls);
             }
             _ => {}
         }
         self.plan_client(id);
     }
+
+    /// Says nothing for about as long as a short session lasts, with or without a connection.
+    fn nap(&mut self, id: ClientId) {
+        let nap = SHORT_SESSION_TIMEOUT * self.random.u32(100..170) / 100;
+        let wakes_at = self.agenda.now + nap;
+        match (self.random.bool(), &mut self.client_mut(id).connection) {
+            (true, Some(connection)) => connection.heard_at = wakes_at,
+            _ => self.disconnect(id),
+        }
+        self.wake_client_after(id, nap);
+    }
 }
 
-fn random_call(random: &mut fastrand::Rng) -> Call {
+fn random_call(habit: Habit, random: &mut fastrand::Rng) -> Call {
     let (path, watch) = (pick(random, PATHS).to_owned(), random.bool());
-    match random.u8(..16) {
+    let choices = match habit {
+        Habit::Reading(_) => 0..5,
+        Habit::Syncing(_) => 3..7,
+        _ => 0..16,
+    };
+    match random.u8(choices) {
         0..2 => Call::Get { path, watch },
         2..4 => Call::Exists { path, watch },
         4 => Call::Children { path, watch },

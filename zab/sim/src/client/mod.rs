@@ -149,7 +149,7 @@ impl Cluster {
         let (id, now) = (socket.client, self.agenda.now);
         let current = &mut self.client_mut(id).connection;
         let Some(connection) = current.as_mut().filter(|one| one.socket == socket) else { return };
-        connection.heard_at = now;
+        connection.heard_at = now.max(connection.heard_at);
         let Traffic::Bytes(bytes) = traffic else {
             *current = None;
             return note!(self, "{id:?} is disconnected");

@@ -1,7 +1,7 @@
 //! Members that are behind: DIFF, TRUNC and SNAP.
 
 use zabra_sim::{Call, Count, Op, Shape, Verdict};
-use zabra_zab::Mode;
+use zabra_zab::{Mode, Payload};
 
 use crate::*;
 
@@ -163,6 +163,31 @@ fn a_leader_whose_log_has_rotted_sends_a_snapshot_instead() {
         cluster.start(c);
         assert_eq!(cluster.run_until_stable(), a);
         assert_eq!(cluster.count(Count::Snaps), 1);
+    });
+}
+
+#[test]
+fn a_damaged_snapshot_is_refused_and_the_leader_checks_its_own() {
+    story(THREE.forgetful(), |cluster| {
+        let (a, [_, c]) = cluster.elect();
+        let client = cluster.connect_to(a);
+        cluster.kill(c);
+        fill(cluster, client, 40);
+        cluster.run_for(3 * A_MOMENT);
+        let snapshots = cluster.count(Count::Snapshots);
+
+        cluster.intercept(a, c, |body| {
+            if let Body::Snap { offset: 0, part: Payload(part), .. } = body {
+                *part = vec![0; part.len()].into();
+            }
+            Verdict::Pass
+        });
+        cluster.start(c);
+        cluster.run_until(|cluster| cluster.count(Count::Snapshots) > snapshots);
+        assert!(cluster.is_running(c) && cluster.count(Count::Snaps) == 0);
+
+        cluster.reconnect(a, c);
+        assert_eq!((cluster.run_until_stable(), cluster.count(Count::Snaps)), (a, 1));
     });
 }
 

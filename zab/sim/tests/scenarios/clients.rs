@@ -181,6 +181,25 @@ fn a_sync_is_not_released_by_an_answer_from_before_a_restart() {
 }
 
 #[test]
+fn a_sync_sees_a_write_that_a_follower_has_answered_ahead_of_the_leader() {
+    story(THREE, |cluster| {
+        let (a, [b, c]) = cluster.elect();
+        let (reader, writer) = (cluster.connect_to(a), cluster.connect_to(b));
+        cluster.run_for(A_MOMENT);
+        for follower in [b, c] {
+            cluster.hold(follower, a, |body| matches!(body, Body::Ack { .. }));
+        }
+        let zxid = cluster.write(writer, Op::create("/w", b"new"));
+        assert!(cluster.replica(a).unwrap().state().committed() < zxid);
+
+        let read = sync_and_get(cluster, reader, "/w");
+        cluster.run_for(A_MOMENT);
+        cluster.rejoin(a);
+        assert_eq!(data(cluster, reader, read), b"new");
+    });
+}
+
+#[test]
 fn a_request_that_does_not_decode_fails_alone() {
     story(THREE, |cluster| {
         let (a, [b, _]) = cluster.elect();

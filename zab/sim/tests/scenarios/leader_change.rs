@@ -72,13 +72,12 @@ fn a_write_that_only_a_deposed_leader_logged_is_seen_nowhere() {
                 cluster.rejoin(a);
                 cluster.run_until_stable();
                 assert_eq!(cluster.count(way_back), 1);
-                cluster.write(client, Op::create("/after", b"kept"));
-                cluster.run_until_stable();
+                let after = cluster.write(client, Op::create("/after", b"kept"));
+                cluster.run_until(|cluster| cluster.last_on_disk(a) >= after);
 
                 cluster.power_cycle(a);
                 assert_eq!(cluster.data_at(a, "/w"), None);
                 assert_eq!(cluster.data_at(a, "/before").unwrap(), b"kept");
-                cluster.run_until_stable();
                 assert_eq!(cluster.data_at(a, "/after").unwrap(), b"kept");
             });
         }

@@ -1,7 +1,7 @@
 //! Sessions that close, expire and move.
 
 use zabra_proto::ErrorCode;
-use zabra_sim::{Call, Count, Op, SHORT_SESSION_TIMEOUT};
+use zabra_sim::{Call, Count, Habit, Op, SHORT_SESSION_TIMEOUT};
 
 use crate::*;
 
@@ -102,6 +102,22 @@ fn a_member_that_is_cut_off_drops_its_client_before_the_session_can_expire() {
             assert_eq!(cluster.count(Count::Expiries), 0);
         });
     }
+}
+
+#[test]
+fn a_report_that_comes_just_after_the_expiry_vouches_for_nothing() {
+    story(THREE, |cluster| {
+        let (a, [b, c]) = cluster.elect();
+        let client = lock_holder(cluster, b);
+        cluster.run_until_stable();
+        cluster.set_habit(client, Habit::Silent);
+        [b, c].into_iter().for_each(|follower| cluster.hold(a, follower, is_proposal));
+        cluster.run_until(|cluster| cluster.data_at(a, "/lock").is_none());
+
+        let ping = cluster.send(client, Call::Ping);
+        cluster.run_for(3 * A_MOMENT);
+        assert_eq!(cluster.reply(ping), None, "the session is about to end");
+    });
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Members that are alive and make no progress.
 
-use zabra_sim::{INIT_LIMIT, LEADER_TIMEOUT, Mishap, Op, SYNC_LIMIT, Shape};
-use zabra_zab::{Fault, Stance};
+use zabra_sim::{INIT_LIMIT, LEADER_TIMEOUT, Mishap, Op, SYNC_LIMIT, Shape, Verdict};
+use zabra_zab::{Fault, Mode, Stance};
 
 use crate::*;
 
@@ -38,6 +38,26 @@ fn a_leader_that_cannot_extend_its_log_exits() {
         cluster.trap_disk(a, 0, Mishap::Error);
         fill(cluster, client, 20);
         assert!(matches!(cluster.fault(a), Some(Fault::Store(_))) && cluster.has_stayed(client));
+    });
+}
+
+#[test]
+fn a_round_that_lost_a_voter_is_finished_by_one_that_joins_later() {
+    story(FIVE, |cluster| {
+        let (a, [_, mute, late, wiped]) = cluster.elect();
+        cluster.kill(late);
+        cluster.kill(wiped);
+        cluster.wipe(wiped);
+        cluster.intercept(mute, a, |body| match body {
+            Body::Pong { .. } => Verdict::Drop,
+            _ => Verdict::Pass,
+        });
+        cluster.start(wiped);
+        cluster.run_for(A_MOMENT);
+        assert_eq!(cluster.mode(wiped), Mode::Looking, "no quorum has confirmed the leader");
+
+        cluster.start(late);
+        assert!(cluster.run_until(|cluster| cluster.mode(wiped) == Mode::Follower) < 2 * A_MOMENT);
     });
 }
 
