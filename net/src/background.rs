@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use zabra_engine::store::{Chore, Done, Store};
 
@@ -11,6 +12,7 @@ use crate::{Files, cores};
 
 /// On a shared CPU, a snapshot gets about a quarter of the time.
 const SNAPSHOT_NICENESS: i32 = 5;
+const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Background {
     quick: mpsc::Sender<Chore>,
@@ -29,13 +31,7 @@ impl Background {
             let work = move || {
                 // On Linux this is per thread. A sandbox may refuse it, and no harm is done.
                 _ = rustix::process::nice(niceness);
-                for chore in chores {
-                    let done = store.perform(chore);
-                    if let Done::Prepared { segment, .. } = done {
-                        pipeline.post(Mail::Segment(Segment::open(&store, segment)));
-                    }
-                    pipeline.post(Mail::Done(done));
-                }
+                chores.into_iter().for_each(|chore| perform(&store, chore, &pipeline));
             };
             cores::start(name, cpu, work).map(|()| sender)
         };
@@ -45,5 +41,24 @@ impl Background {
     pub fn assign(&self, chore: Chore) {
         let queue = if chore.is_slow() { &self.slow } else { &self.quick };
         queue.send(chore).expect("the background threads outlive the pipeline");
+    }
+}
+
+/// Returns only once the chore is done, however long the disk stays full.
+fn perform(store: &Store<Files>, mut chore: Chore, pipeline: &Mailbox<Mail>) {
+    loop {
+        let mut done = store.perform(chore);
+        let repeat = match &mut done {
+            Done::NoRoom { repeat, .. } => repeat.take(),
+            Done::Prepared { segment, .. } => {
+                pipeline.post(Mail::Segment(Segment::open(store, *segment)));
+                None
+            }
+            _ => None,
+        };
+        pipeline.post(Mail::Done(done));
+        let Some(repeat) = repeat else { return };
+        std::thread::sleep(LOOK_FOR_ROOM_EVERY);
+        chore = repeat;
     }
 }

@@ -67,7 +67,7 @@ impl Disk for Files {
     }
 
     fn flush(&self, path: &Path) -> io::Result<()> {
-        File::open(path)?.sync_all()
+        File::open(path)?.sync_all().map_err(beyond_repeating)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -78,6 +78,11 @@ impl Disk for Files {
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
     }
+}
+
+/// The kernel forgets what a failed flush has lost, so even a lack of room is final here.
+fn beyond_repeating(error: io::Error) -> io::Error {
+    io::Error::other(format!("a flush failed: {error}"))
 }
 
 fn uncache(file: &File) -> io::Result<()> {
@@ -102,6 +107,6 @@ impl Write for Paced {
 
     fn flush(&mut self) -> io::Result<()> {
         self.dirty = 0;
-        self.file.sync_data()
+        self.file.sync_data().map_err(beyond_repeating)
     }
 }

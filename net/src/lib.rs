@@ -17,6 +17,7 @@ mod monitor;
 mod peers;
 mod pipeline;
 mod reactor;
+mod recover;
 mod server;
 mod settings;
 

@@ -7,7 +7,6 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use socket2::SockRef;
 use zabra_config::Config;
-use zabra_engine::store::Store;
 use zabra_engine::txn::Lane;
 use zabra_tuning::{Host, Layout};
 use zabra_zab::Replica;
@@ -18,7 +17,8 @@ use crate::directories::Directories;
 use crate::mail::{Doorbell, Mailbox};
 use crate::monitor::Monitor;
 use crate::pipeline::{self, Pipeline, Segment};
-use crate::{Files, ServeError, clock, cores, lane, listen, peers, settings};
+use crate::recover::recover;
+use crate::{ServeError, clock, cores, lane, listen, peers, settings};
 
 /// Runs a server until SIGTERM or SIGINT, or until it cannot go on.
 ///
@@ -31,9 +31,7 @@ pub fn serve(config: Config) -> Result<(), ServeError> {
     let listener = listen_for_clients(&config)
         .map_err(|source| ServeError::Listen { address: config.client_address, source })?;
 
-    let (paths, log) = (directories.paths.clone(), settings::log(&config));
-    let (store, recovered) = Store::open(Files, paths, log, clock::random_number())?;
-    tracing::info!("recovered up to {}", recovered.log.durable());
+    let (store, recovered) = recover(&config, &directories)?;
     let blank = recovered.log.blank_segments().map(|number| Segment::open(&store, number));
     let segments = blank.collect::<Result<_, _>>()?;
     let lanes = layout.connections.len().max(1) as Lane;

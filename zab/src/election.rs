@@ -115,7 +115,7 @@ pub fn watch_for_history(member: &mut Member) {
 }
 
 fn has_history((_, status): (MemberId, Status)) -> bool {
-    status.last > Zxid::ZERO
+    status.last > Zxid::ZERO || status.stance == Stance::Damaged
 }
 
 fn voters(member: &Member) -> impl Iterator<Item = (MemberId, Status)> {

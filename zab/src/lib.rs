@@ -11,6 +11,7 @@
 
 mod election;
 mod follower;
+mod health;
 mod interface;
 mod journal;
 mod leader;

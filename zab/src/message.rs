@@ -161,8 +161,10 @@ record!(Status { stance, epoch, last, ensemble, blank });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stance {
-    /// Its disk hangs, or it is about to stop.
+    /// Its disk hangs or is full, or it is about to stop.
     Unfit,
+    /// It has a history that it cannot read.
+    Damaged,
     Looking,
     Standing,
     Leading,
@@ -176,6 +178,7 @@ tagged_record!(Stance {
     3 => Standing {},
     4 => Leading {},
     5 => Following { leader },
+    6 => Damaged {},
 });
 
 /// Enough about a history to tell where another parts from it.

@@ -12,6 +12,7 @@ use zabra_engine::{tree, txn};
 
 use crate::election::{self, Choice, Looking};
 use crate::follower::Follower;
+use crate::health::Health;
 use crate::journal::Journal;
 use crate::leader::Leader;
 use crate::member::Member;
@@ -43,8 +44,7 @@ pub struct Replica {
     turn: u64,
     snapshots: Snapshots,
     is_serving: bool,
-    /// Since when the disk has had work, and finished none.
-    disk_waits_since: Option<Time>,
+    health: Health,
     told_to_stop_at: Option<Time>,
     next_nudge: Time,
 }
@@ -57,7 +57,7 @@ impl Replica {
         clock: Clock,
         seed: u64,
     ) -> Result<Replica, Fault> {
-        let Recovered { mut state, tail, log, promise, snapshot, replayed, is_fallback } =
+        let Recovered { mut state, tail, log, promise, snapshot, replayed, is_fallback, damage } =
             recovered;
         let mut random = fastrand::Rng::with_seed(seed);
         let origin = new_origin(settings.id, &mut state, &mut random);
@@ -86,7 +86,7 @@ impl Replica {
             turn: 0,
             snapshots,
             is_serving: false,
-            disk_waits_since: None,
+            health: Health::new(damage),
             told_to_stop_at: None,
             next_nudge: clock.now,
         })
@@ -129,7 +129,7 @@ impl Replica {
             Input::Upstream(upstream) => self.member.origin.take(upstream),
             Input::Written => {
                 self.member.journal.log.on_written();
-                self.disk_waits_since = None;
+                self.health.on_written();
             }
             Input::Done(done) => self.on_done(done)?,
             Input::Stop => _ = self.told_to_stop_at.get_or_insert(self.member.now),
@@ -171,7 +171,13 @@ impl Replica {
         let member = &mut self.member;
         if matches!(done, Done::Promised(_) | Done::Received { .. } | Done::Installed(..)) {
             member.unsettled -= 1;
-            self.disk_waits_since = None;
+            self.health.on_written();
+        }
+        if matches!(
+            done,
+            Done::Promised(_) | Done::Received { .. } | Done::Prepared { .. } | Done::StartedOver
+        ) {
+            self.health.on_stored(member);
         }
         match (done, &mut self.role) {
             (Done::Prepared { segment, is_raw }, _) => {
@@ -197,6 +203,8 @@ impl Replica {
                     follower.on_damaged_snapshot(member);
                 }
             }
+            (Done::StartedOver, _) => self.health.on_started_over(),
+            (Done::NoRoom { error, .. }, _) => self.health.on_no_room(member, &error),
             (Done::Failed(error), _) => return Err(error.into()),
             (
                 Done::Promised(_) | Done::Read { .. } | Done::Received { .. } | Done::Discarded,
@@ -231,6 +239,7 @@ impl Replica {
             member.hang_up(peer, "it has been silent for leaderTimeoutMs");
         }
         election::watch_for_history(member);
+        self.health.start_over_if_safe(member);
         self.check_fitness();
         self.advance_role()?;
 
@@ -247,24 +256,27 @@ impl Replica {
     }
 
     fn check_fitness(&mut self) {
-        let Member { now, settings, journal, .. } = &self.member;
-        let hangs = !settings.is_alone()
-            && self.disk_waits_since.is_some_and(|since| *now >= since + settings.sync_limit);
-        let must_stop = self.told_to_stop_at.is_some_and(|told_at| match &mut self.role {
+        let Member { now, journal, .. } = &self.member;
+        let hangs = self.health.hangs(&self.member);
+        let leaving_since = self.told_to_stop_at.or(self.health.should_leave_since(&self.member));
+        let must_leave = match &mut self.role {
             Role::Leading(leader) if leader.is_established() => {
-                leader.is_retiring = true;
-                journal.committed() == journal.state.zxid() || *now >= told_at + HANDOVER_LIMIT
+                // It drops forwarded writes from now on, so there is no way back.
+                leader.retiring_since = leader.retiring_since.or(leaving_since);
+                leader.retiring_since.is_some_and(|since| {
+                    journal.committed() == journal.state.zxid() || *now >= since + HANDOVER_LIMIT
+                })
             }
-            _ => true,
-        });
+            _ => leaving_since.is_some(),
+        };
         match self.role {
-            Role::Unfit if hangs || must_stop => {}
+            Role::Unfit if hangs || must_leave || self.health.is_damaged() => {}
             Role::Unfit => self.change_role(|member, _| Role::Looking(Looking::new(member))),
             _ if hangs => {
                 tracing::error!("the disk has hung for syncLimit ticks: this member steps aside");
                 self.change_role(|_, _| Role::Unfit);
             }
-            _ if must_stop => self.change_role(|_, _| Role::Unfit),
+            _ if must_leave => self.change_role(|_, _| Role::Unfit),
             _ => {}
         }
     }
@@ -334,11 +346,10 @@ impl Replica {
         if !holds_log {
             actions.extend(journal.next_write(*now).map(Action::Write));
         }
-        actions.extend(std::iter::from_fn(|| journal.log.next_chore()).map(Action::Chore));
-        match self.member.is_settled() {
-            true => self.disk_waits_since = None,
-            false => _ = self.disk_waits_since.get_or_insert(self.member.now),
+        if !self.health.is_damaged() {
+            actions.extend(std::iter::from_fn(|| journal.log.next_chore()).map(Action::Chore));
         }
+        self.health.watch(&self.member);
     }
 
     fn tend_tree(&mut self) {
@@ -388,6 +399,7 @@ impl Replica {
         let member = &self.member;
         Status {
             stance: match &self.role {
+                Role::Unfit if self.health.is_damaged() => Stance::Damaged,
                 Role::Unfit => Stance::Unfit,
                 Role::Looking(_) => Stance::Looking,
                 Role::Following(follower) => Stance::Following { leader: follower.leader },

@@ -71,7 +71,7 @@ impl Snapshots {
             self.seen = (journal.growth.bytes, now);
         }
         let load = Load::of(journal);
-        let is_overdue = self.phase == Phase::Writing && load.exceeds(4);
+        let is_overdue = self.phase != Phase::Idle && load.exceeds(4);
         journal.log.pace(if is_overdue { BRAKE } else { Duration::ZERO });
         self.is_worthwhile = load.is_worth_idle_time();
 

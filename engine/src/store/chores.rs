@@ -47,6 +47,8 @@ pub enum Chore {
         needed: u64,
         verified: SnapshotName,
     },
+    /// Sets damaged files aside, and leaves the directories as on a first start.
+    StartOver,
     /// Frees memory that would take a hot core too long.
     Discard(Box<dyn Send>),
 }
@@ -55,6 +57,21 @@ impl Chore {
     /// Slow chores have a thread of their own, so that the log never waits behind them.
     pub fn is_slow(&self) -> bool {
         matches!(self, Chore::Snapshot { .. } | Chore::Purge { .. } | Chore::Discard(_))
+    }
+
+    /// A copy, if the member cannot go on until this chore has found room on the disk.
+    fn to_repeat(&self) -> Option<Chore> {
+        match *self {
+            Chore::Promise(promise) => Some(Chore::Promise(promise)),
+            Chore::Prepare { segment, write_zeros } => {
+                Some(Chore::Prepare { segment, write_zeros })
+            }
+            Chore::Receive { offset, ref bytes } => {
+                Some(Chore::Receive { offset, bytes: bytes.clone() })
+            }
+            Chore::StartOver => Some(Chore::StartOver),
+            _ => None,
+        }
     }
 }
 
@@ -78,13 +95,20 @@ pub enum Done {
     Purged {
         first_kept: Result<u64, StoreError>,
     },
+    StartedOver,
     Discarded,
+    /// The disk is full. After a pause, `repeat` must be done before the rest of its kind.
+    NoRoom {
+        error: StoreError,
+        repeat: Option<Chore>,
+    },
     /// The member cannot go on without the chore.
     Failed(StoreError),
 }
 
 impl<D: Disk> Store<D> {
     pub fn perform(&self, chore: Chore) -> Done {
+        let repeat = chore.to_repeat();
         let done = match chore {
             Chore::Promise(promise) => {
                 self.write_identity(&self.data_dir, promise).map(|()| Done::Promised(promise))
@@ -103,9 +127,13 @@ impl<D: Disk> Store<D> {
             Chore::Purge { retain, needed, verified } => {
                 Ok(Done::Purged { first_kept: self.purge(retain, needed, verified) })
             }
+            Chore::StartOver => self.start_over().map(|()| Done::StartedOver),
             Chore::Discard(_) => Ok(Done::Discarded),
         };
-        done.unwrap_or_else(Done::Failed)
+        done.unwrap_or_else(|error| match repeat {
+            Some(_) if error.is_lack_of_room() => Done::NoRoom { error, repeat },
+            _ => Done::Failed(error),
+        })
     }
 
     /// Returns whether the segment is raw.
@@ -117,8 +145,14 @@ impl<D: Disk> Store<D> {
         }
         let unfinished = file.with_extension(names::UNFINISHED);
         let allocated = self.disk.allocate(&unfinished, self.segment_size, write_zeros);
-        allocated.map_err(StoreError::io(&unfinished))?;
-        self.publish(&unfinished, &file).map(|()| !write_zeros)
+        match allocated.map_err(StoreError::io(&unfinished)) {
+            Ok(()) => self.publish(&unfinished, &file).map(|()| !write_zeros),
+            Err(error) => {
+                self.remove(&unfinished)?;
+                // Zeros are asked for only in place of a segment that would do as it is.
+                if write_zeros && error.is_lack_of_room() { Ok(false) } else { Err(error) }
+            }
+        }
     }
 
     fn spares(&self) -> Result<Vec<u64>, StoreError> {

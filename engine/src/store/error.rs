@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use crate::snapshot::{SnapshotError, WriteError};
 use crate::state::ApplyError;
 
-const REMEDY: &str = "If the other members of an ensemble have a leader, move the zabra folders in \
-                      dataDir and dataLogDir aside and restart to copy theirs; otherwise restore a \
-                      backup of both.";
+const REMEDY: &str = "Without a leader to copy from, restore a backup of dataDir and dataLogDir, \
+                      or keep what is intact with `zabra salvage`.";
+const EIO: i32 = 5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -45,6 +45,21 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Whether the files are at fault, rather than the setting that they are read in.
+    pub fn is_damage(&self) -> bool {
+        match self {
+            StoreError::Io { source, .. } => source.raw_os_error() == Some(EIO),
+            StoreError::UnknownVersion { .. }
+            | StoreError::BadSnapshot { source: SnapshotError::UnknownVersion(_), .. } => false,
+            _ => true,
+        }
+    }
+
+    pub fn is_lack_of_room(&self) -> bool {
+        let kinds = [io::ErrorKind::StorageFull, io::ErrorKind::QuotaExceeded];
+        matches!(self, StoreError::Io { source, .. } if kinds.contains(&source.kind()))
+    }
+
     pub fn io(file: &Path) -> impl FnOnce(io::Error) -> StoreError {
         move |source| StoreError::Io { file: file.into(), source }
     }

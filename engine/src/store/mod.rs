@@ -10,6 +10,7 @@ mod identity;
 mod log;
 mod names;
 mod recovery;
+mod repair;
 mod segment;
 
 use std::path::{Path, PathBuf};

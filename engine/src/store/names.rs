@@ -25,6 +25,16 @@ pub fn parse_spare(name: &str) -> Option<u64> {
     hex(name.strip_prefix("spare-")?)
 }
 
+/// Whether the file is a part of the state, or may become one.
+pub fn is_live(name: &str) -> bool {
+    parse_segment(name).or(parse_spare(name)).is_some() || SnapshotName::parse(name).is_some()
+}
+
+/// A file that is kept only for the operator. Those of one repair share `id`.
+pub fn damaged(id: u64, name: &str) -> String {
+    format!("damaged-{:08x}-{name}", id >> 32)
+}
+
 /// The segment comes first, so that a leader's snapshot outranks every local one, whatever its zxid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SnapshotName {

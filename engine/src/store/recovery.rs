@@ -24,7 +24,7 @@ use crate::snapshot::SnapshotError;
 use crate::state::State;
 use crate::txn::Batch;
 
-const FIRST_SEGMENT: u64 = 1;
+pub(super) const FIRST_SEGMENT: u64 = 1;
 
 type Skipped = Option<(Zxid, StoreError)>;
 
@@ -40,6 +40,8 @@ pub struct Recovered {
     pub replayed: u64,
     /// Whether a later snapshot is on the disk, and is bad.
     pub is_fallback: bool,
+    /// Why none of the above comes from the disk, if it does not.
+    pub damage: Option<StoreError>,
 }
 
 impl<D: Disk> Store<D> {
@@ -48,13 +50,11 @@ impl<D: Disk> Store<D> {
     /// When it fails, it has changed nothing.
     pub fn open(
         disk: D,
-        [data_dir, log_dir]: [PathBuf; 2],
+        dirs: [PathBuf; 2],
         settings: LogSettings,
         random: u64,
     ) -> Result<(Store<D>, Recovered), StoreError> {
-        let (segment_size, least_segment_size) = (settings.segment_size, settings.segment_size);
-        let mut store =
-            Store { disk, data_dir, log_dir, salt: random, segment_size, least_segment_size };
+        let mut store = Store::unopened(disk, dirs, settings, random);
         let promise = store.identify()?;
         let (snapshot, state, skipped) = store.load_snapshot()?;
         let first_segment = snapshot.map_or(FIRST_SEGMENT, |name| name.segment);
@@ -70,12 +70,20 @@ impl<D: Disk> Store<D> {
             return Err(error);
         }
         let (index, blank) = surveyed?;
-        store.settle()?;
+        store.settle(promise)?;
 
         let log = Log::new(settings, store.salt, index, blank, replay.reached());
         let Replay { state, tail, replayed, .. } = replay;
         let tail = tail.into();
-        Ok((store, Recovered { state, tail, log, promise, snapshot, replayed, is_fallback }))
+        Ok((
+            store,
+            Recovered { state, tail, log, promise, snapshot, replayed, is_fallback, damage: None },
+        ))
+    }
+
+    pub(super) fn unopened(disk: D, dirs: [PathBuf; 2], settings: LogSettings, salt: u64) -> Self {
+        let ([data_dir, log_dir], segment_size) = (dirs, settings.segment_size);
+        Store { disk, data_dir, log_dir, salt, segment_size, least_segment_size: segment_size }
     }
 
     /// Makes sure that the directories belong together, or sets them up.
@@ -92,16 +100,17 @@ impl<D: Disk> Store<D> {
             }),
             (Some(_), None) => Err(missing(&self.log_dir)),
             (None, _) if self.has_been_used()? => Err(missing(&self.data_dir)),
-            (None, _) => {
-                for segment in [FIRST_SEGMENT, FIRST_SEGMENT + 1] {
-                    self.prepare(segment, false)?;
-                }
-                // The one in `dataDir` comes last, and marks the set-up as complete.
-                self.write_identity(&self.log_dir, Promise::BLANK)?;
-                self.write_identity(&self.data_dir, Promise::BLANK)?;
-                Ok(Promise::BLANK)
-            }
+            (None, _) => self.set_up().map(|()| Promise::BLANK),
         }
+    }
+
+    pub(super) fn set_up(&self) -> Result<(), StoreError> {
+        for segment in [FIRST_SEGMENT, FIRST_SEGMENT + 1] {
+            self.prepare(segment, false)?;
+        }
+        // The one in `dataDir` comes last, and marks the set-up as complete.
+        self.write_identity(&self.log_dir, Promise::BLANK)?;
+        self.write_identity(&self.data_dir, Promise::BLANK)
     }
 
     /// Whether there is more than an interrupted set-up can have left.
@@ -229,7 +238,7 @@ impl<D: Disk> Store<D> {
     }
 
     /// Makes the directories safe to go on from.
-    fn settle(&mut self) -> Result<(), StoreError> {
+    fn settle(&mut self, promise: Promise) -> Result<(), StoreError> {
         for dir in [&self.data_dir, &self.log_dir] {
             let unfinished = |name: &str| name.ends_with(names::UNFINISHED).then(|| dir.join(name));
             self.list(dir, unfinished)?.iter().try_for_each(|file| self.remove(file))?;
@@ -238,7 +247,8 @@ impl<D: Disk> Store<D> {
         }
         if self.segment_size < self.least_segment_size {
             self.least_segment_size = self.segment_size;
-            self.write_identity(&self.log_dir, Promise::BLANK)?;
+            // With the promise, since the two directories may be one.
+            self.write_identity(&self.log_dir, promise)?;
         }
         Ok(())
     }

@@ -28,8 +28,8 @@ pub struct Leader {
     is_established: bool,
     /// The furthest that a follower may have committed on an offer.
     offered: Zxid,
-    /// About to stop: new writes are left for the next leader.
-    pub is_retiring: bool,
+    /// From then on, new writes are left for the next leader.
+    pub retiring_since: Option<Time>,
 }
 
 impl Leader {
@@ -43,7 +43,7 @@ impl Leader {
             sequencer: None,
             is_established: false,
             offered: Zxid::ZERO,
-            is_retiring: false,
+            retiring_since: None,
         }
     }
 
@@ -89,7 +89,7 @@ impl Leader {
                 tracing::error!("the state of member {from} differs from the leader's");
                 learner.disputes = true;
             }
-            Body::Submit { .. } if self.is_retiring => {}
+            Body::Submit { .. } if self.retiring_since.is_some() => {}
             Body::Submit { first, submissions } if first.origin.member == from => {
                 if sequencer.order(member, first, &submissions.0).is_err() {
                     member.hang_up(from, "it forwarded writes that are malformed or out of order");
@@ -228,7 +228,7 @@ impl Leader {
             self.on_barrier(member, (member.settings.id, 0), number, sessions);
         }
         let Some(sequencer) = &mut self.sequencer else { return };
-        if self.is_established && !self.is_retiring {
+        if self.is_established && self.retiring_since.is_none() {
             while let Some((first, submissions)) = member.origin.next_submissions() {
                 let ordered = sequencer.order(member, first, &submissions);
                 ordered.expect("the cores encode and number their own writes");
@@ -313,8 +313,10 @@ impl Leader {
 
     /// Heartbeats bring the steps that its other deadlines need.
     pub fn next_deadline(&self) -> Option<Time> {
-        let sequencer =
-            self.sequencer.as_ref().filter(|_| self.is_established && !self.is_retiring);
+        let sequencer = self
+            .sequencer
+            .as_ref()
+            .filter(|_| self.is_established && self.retiring_since.is_none());
         sequencer.map(Sequencer::next_deadline)
     }
 }

@@ -1,0 +1,40 @@
+//! Opening the store in the way that suits this member.
+
+use zabra_config::Config;
+use zabra_engine::store::{Chore, Disk, Done, Recovered, Store, StoreError};
+use zabra_proto::Zxid;
+
+use crate::directories::Directories;
+use crate::{Files, clock, settings};
+
+/// ZooKeeper's way for an operator to say that empty directories have lost nothing.
+const INITIALIZE: &str = "initialize";
+
+pub fn recover(
+    config: &Config,
+    dirs: &Directories,
+) -> Result<(Store<Files>, Recovered), StoreError> {
+    let mut members = config.ensemble.iter().flat_map(|ensemble| &ensemble.members);
+    let can_be_repaired = members.any(|member| !member.observer && member.id != config.my_id);
+    let open = if can_be_repaired { Store::open_even_if_damaged } else { Store::open };
+    let (store, mut recovered) =
+        open(Files, dirs.paths.clone(), settings::log(config), clock::random_number())?;
+    if recovered.damage.is_some() {
+        return Ok((store, recovered));
+    }
+    tracing::info!("recovered up to {}", recovered.log.durable());
+
+    let marker = config.data_dir.join(INITIALIZE);
+    if marker.exists() {
+        recovered.promise.blank_until = Zxid::ZERO;
+        if let Done::Failed(error) | Done::NoRoom { error, .. } =
+            store.perform(Chore::Promise(recovered.promise))
+        {
+            return Err(error);
+        }
+        // Left behind, it would vouch for the next loss of the zabra folders as well.
+        let removed = Files.remove(&marker).and_then(|()| Files.flush(&config.data_dir));
+        removed.map_err(StoreError::io(&marker))?;
+    }
+    Ok((store, recovered))
+}
