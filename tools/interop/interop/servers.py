@@ -97,6 +97,7 @@ class Server:
 
     def __init__(self, kind: Kind, directory: Path, myid: int, settings: Settings) -> None:
         self.myid = myid
+        self.directory = directory
         self.port = free_ports()
         self.address = f"{HOST}:{self.port}"
         self.environment: dict[str, str] = {}
@@ -119,6 +120,7 @@ class Server:
         with self._output.open("ab") as output:
             command, environment = programs.TETHER + self._command, os.environ | self.environment
             self._process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+            self.pid = self._process.pid
 
     def kill(self) -> None:
         if self._process:
