@@ -152,3 +152,18 @@ fn a_member_without_a_quorum_lets_its_clients_go_and_recovers() {
     let mut client = cluster[leader].resume(client.session).expect("no leader, no expiry");
     client.call(set("/mine", b"")).ok();
 }
+
+#[test]
+fn the_zxid_counter_rolls_over_under_load_unnoticed() {
+    let config = "testing.zxidsPerEpoch=500";
+    let (cluster, alone) =
+        (Cluster::of_three(Cores::Four, config), Server::standalone(Cores::OneThread, config));
+    let clients = cluster.members.iter().chain([&alone]).map(Server::connect);
+    let write = |(path, mut client): (&str, Client), _: &_| {
+        let mut ledger = Ledger::create(&mut client, path);
+        ledger.append(&mut client, 2000);
+        ledger.audit(&mut client);
+        assert!(client.session.last_zxid.epoch() > 4, "{}", client.session.last_zxid);
+    };
+    alongside(["/a", "/b", "/c", "/d"].into_iter().zip(clients), write, |_| {});
+}

@@ -17,3 +17,4 @@ mod handshake;
 mod limits;
 mod ordering;
 mod peers;
+mod repair;
