@@ -119,17 +119,18 @@ impl<'a> Request<'a> {
                 lasting: if opcode == SetWatches2 { Some([r.get()?, r.get()?]) } else { None },
             }),
             AddWatch => Read::AddWatch { path: r.get()?, mode: r.get()? },
-            CheckWatches => Read::CheckWatches { path: r.get()?, kind: r.get()? },
-            RemoveWatches => Read::RemoveWatches { path: r.get()?, kind: r.get()? },
+            CheckWatches => Read::CheckWatches { path: r.get_or_empty()?, kind: r.get()? },
+            RemoveWatches => Read::RemoveWatches { path: r.get_or_empty()?, kind: r.get()? },
             Create | Create2 | CreateContainer | CreateTtl | Delete | SetData | SetAcl | Multi
             | CloseSession => return Ok(Request::Write(Write::read_body(opcode, r)?)),
             Sync => return Ok(Request::Sync { path: r.get()? }),
             Auth => {
                 let _type: i32 = r.get()?;
-                return Ok(Request::Auth {
-                    scheme: r.get_or_empty()?,
-                    credentials: r.get_or_empty()?,
-                });
+                let (scheme, credentials): (_, Option<&[u8]>) = (r.get_or_empty()?, r.get()?);
+                // Null has no digest, so it fails as an unknown scheme does.
+                let scheme =
+                    if scheme == b"digest" && credentials.is_none() { &[] } else { scheme };
+                return Ok(Request::Auth { scheme, credentials: credentials.unwrap_or_default() });
             }
             Sasl => return Ok(Request::Sasl { token: r.get_or_empty()? }),
             Reconfig => {

@@ -61,6 +61,23 @@ pub struct Create<'a> {
     pub ttl_ms: i64,
 }
 
+impl Create<'_> {
+    /// Inside a multi, ZooKeeper lets the flags correct the opcode. Some clients rely on that: they
+    /// ask for a container with the plain one.
+    fn in_multi(self) -> Result<Self, Malformed> {
+        let (mode, carries_ttl) =
+            (CreateMode::from_flags(self.flags), self.opcode == OpCode::CreateTtl);
+        let opcode = match mode {
+            Some(mode) if mode.has_ttl() && carries_ttl => return Ok(self),
+            Some(CreateMode::Container) => OpCode::CreateContainer,
+            _ if carries_ttl => OpCode::Create,
+            Some(mode) if !mode.has_ttl() => self.opcode,
+            _ => return Err(Malformed),
+        };
+        Ok(Create { opcode, ttl_ms: -1, ..self })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
 pub enum CreateMode {
@@ -172,7 +189,10 @@ impl<'a> Record<'a> for Op<'a> {
     fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         match read_multi_opcode(reader)? {
             OpCode::SetAcl => Err(Malformed),
-            opcode => Op::read_body(opcode, reader),
+            opcode => match Op::read_body(opcode, reader)? {
+                Op::Create(create) => create.in_multi().map(Op::Create),
+                op => Ok(op),
+            },
         }
     }
 

@@ -32,9 +32,12 @@ fn random_op<'a>(rng: &mut Rng, acl: AclList<'a>) -> Op<'a> {
         1 => Op::SetData { path, data, version },
         2 => Op::Check { path, version },
         _ => {
-            let opcode = rng.choice([OpCode::Create, Create2, CreateContainer, CreateTtl]).unwrap();
+            let plain = rng.i32(0..4);
+            let kinds =
+                [(OpCode::Create, plain), (Create2, plain), (CreateContainer, 4), (CreateTtl, 5)];
+            let (opcode, flags) = rng.choice(kinds).unwrap();
             let ttl_ms = if opcode == CreateTtl { rng.i64(..) } else { -1 };
-            Op::Create(Create { opcode, path, data, acl, flags: rng.i32(..), ttl_ms })
+            Op::Create(Create { opcode, path, data, acl, flags, ttl_ms })
         }
     }
 }
@@ -120,6 +123,19 @@ fn every_request_survives_the_round_trip() {
         let (opcode, body) = encode(request);
         assert_eq!(Request::decode(opcode, &body), Ok(request));
     });
+}
+
+#[test]
+fn inside_a_multi_the_flags_correct_a_creates_opcode() {
+    let opcode_after = |opcode, flags| {
+        let create = Create { opcode, path: b"/a", data: None, acl: OPEN_ACL, flags, ttl_ms: 1 };
+        let mut bytes = Vec::new();
+        Reader::new(bytes.put(Op::Create(create))).get::<Op>().map(|op| op.opcode())
+    };
+    assert_eq!(opcode_after(OpCode::Create, 4), Ok(OpCode::CreateContainer));
+    assert_eq!(opcode_after(OpCode::CreateTtl, 1), Ok(OpCode::Create));
+    assert_eq!(opcode_after(OpCode::Create2, 5), Err(Malformed));
+    assert_eq!(opcode_after(OpCode::Create2, 7), Err(Malformed));
 }
 
 #[test]

@@ -67,7 +67,11 @@ impl<'a> Reading<'a> {
             Read::GetAcl { path } => self.get_acl(xid, path)?,
             Read::GetAllChildrenNumber { path } => {
                 self.readable(path)?;
-                let count = view.count_descendants(if path.is_empty() { path::ROOT } else { path });
+                let count = match path {
+                    // ZooKeeper takes `/` for a node below the empty path.
+                    [] => view.count_descendants(path::ROOT) + 1,
+                    _ => view.count_descendants(path),
+                };
                 self.outbox.reply(xid, zxid, |out| _ = out.put(count as u32));
             }
             Read::GetEphemerals { prefix } => {

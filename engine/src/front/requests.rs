@@ -176,6 +176,8 @@ impl Core {
             Ok(Request::Auth { scheme, credentials }) => {
                 self.authenticate(connection, xid, scheme, credentials)
             }
+            // No client expects an error other than AuthFailed here.
+            Err(RequestError::Malformed) if opcode == OpCode::Auth as i32 => self.drain(connection),
             // As ZooKeeper does when it has no SASL configured: an empty token, and no identity.
             Ok(Request::Sasl { .. }) => {
                 connection.outbox.reply(xid, Zxid::ZERO, |out| _ = out.put(None::<&[u8]>))
