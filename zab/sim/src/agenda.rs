@@ -58,6 +58,11 @@ pub struct Agenda {
 }
 
 impl Agenda {
+    /// All members share it, so that the oracle can tell when a leader decided something.
+    pub fn wall_ms(&self) -> i64 {
+        1_800_000_000_000 + self.now.as_millis() as i64
+    }
+
     pub fn add(&mut self, at: Time, event: Event) {
         self.scheduled += 1;
         let key = (at.max(self.now).as_nanos() as u64, self.scheduled);

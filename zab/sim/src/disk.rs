@@ -109,15 +109,12 @@ impl FakeDisk {
     }
 
     /// Does `work`, and `other` in between its operations, as a second thread might.
-    pub fn interleave<T>(
+    pub fn interleave<T: 'static>(
         &self,
         work: impl FnOnce() -> T,
         after: u32,
         other: impl FnOnce() -> T + 'static,
-    ) -> [T; 2]
-    where
-        T: 'static,
-    {
+    ) -> [T; 2] {
         let (sender, receiver) = std::sync::mpsc::channel();
         self.0.borrow_mut().interruption =
             Some((after, Box::new(move || _ = sender.send(other()))));

@@ -12,7 +12,6 @@ use crate::lane::Core;
 use crate::storage::Storage;
 use crate::{Cluster, Count};
 
-const WALL_CLOCK_MS: i64 = 1_800_000_000_000;
 /// How long a busy core takes to get round to new work.
 pub const BUSY_FOR: Duration = Duration::from_micros(100);
 /// A replica that asks for more steps than this at one instant would spin for ever.
@@ -53,7 +52,7 @@ impl Cluster {
         let (store, recovered) =
             opened.unwrap_or_else(|error| panic!("member {id} cannot restart: {error}"));
         self.oracle.ledger.on_recovered(id, &recovered);
-        let clock = Clock { now: Time::ZERO, wall_ms: WALL_CLOCK_MS };
+        let clock = Clock { now: Time::ZERO, wall_ms: self.agenda.wall_ms() };
         let mut replica =
             Replica::new(self.shape.replica_settings(id), recovered, clock, self.random.u64(..))
                 .unwrap_or_else(|fault| panic!("member {id} cannot restart: {fault}"));
@@ -131,7 +130,7 @@ impl Cluster {
             return;
         };
         let now = self.agenda.now - process.started_at;
-        let wall_ms = WALL_CLOCK_MS + now.as_millis() as i64;
+        let wall_ms = self.agenda.wall_ms();
         let inputs = process.inbox.drain(..).inspect(|input| match input {
             Input::Message(from, message) => note!(self, "{id} <- {from} {message:?}"),
             Input::LinkUp(peer) => note!(self, "{id} has a link to {peer}"),

@@ -79,10 +79,16 @@ impl Cluster {
         let Some(process) = machine.process.as_mut().filter(|_| !machine.disk_hangs) else {
             return;
         };
-        for (queue, cost) in [(Queue::Log, 1), (Queue::Quick, 1), (Queue::Slow, 5)] {
+        for queue in [Queue::Log, Queue::Quick, Queue::Slow] {
             let storage = &mut process.storage;
             if storage.has_work(queue) && !storage.alarms[queue as usize].is_set() {
-                let at = self.agenda.now + around(&mut self.random, cost * machine.disk_delay);
+                let usual = match (queue, storage.chores[Queue::Quick as usize].front()) {
+                    // It goes no further than the cache.
+                    (Queue::Quick, Some(Chore::Receive { .. })) => machine.disk_delay / 16,
+                    (Queue::Slow, _) => machine.disk_delay * 5,
+                    _ => machine.disk_delay,
+                };
+                let at = self.agenda.now + around(&mut self.random, usual);
                 storage.alarms[queue as usize].set(&mut self.agenda, at, Event::Disk(id, queue));
             }
         }

@@ -118,11 +118,12 @@ impl Storm {
     fn add_clients(&mut self) {
         let Storm { cluster, random, .. } = self;
         let pause = Duration::from_millis(pick(random, [15, 30, 60]));
-        let [writers, readers]: [[fn(Duration) -> Habit; 2]; 2] =
-            [[Habit::Busy, Habit::Restless], [Habit::Reading, Habit::Syncing]];
+        let writers = [Habit::Busy(pause), Habit::Restless(pause)];
+        let readers = [Habit::Reading(pause), Habit::Syncing(pause)];
+        let timeouts = [SHORT_SESSION_TIMEOUT / 2, SHORT_SESSION_TIMEOUT, SESSION_TIMEOUT];
         for habits in [writers, writers, readers, readers] {
-            let client = cluster.add_client(pick(random, [SHORT_SESSION_TIMEOUT, SESSION_TIMEOUT]));
-            cluster.set_habit(client, pick(random, habits)(pause));
+            let client = cluster.add_client(pick(random, timeouts));
+            cluster.set_habit(client, pick(random, habits));
         }
     }
 

@@ -16,7 +16,7 @@ fn run_batch(voters: u32, seeds: u64) -> Counts {
 #[test]
 fn three_and_five_voters_keep_their_promises_through_every_kind_of_trouble() {
     for voters in [3, 5] {
-        let counts = run_batch(voters, 400);
+        let counts = run_batch(voters, 1000);
         for &count in Count::ALL {
             assert!(counts[count] > 0, "{voters} voters never met {count:?}");
         }

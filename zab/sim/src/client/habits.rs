@@ -63,7 +63,9 @@ impl Cluster {
         match (client.habit, connection, whim) {
             (Habit::Idle, ..) if is_open => _ = self.send_all(id, [Call::Ping]),
             (Habit::Idle | Habit::Silent, ..) => {}
-            (Habit::Restless(_) | Habit::Reading(_), Some(_), 0) => return self.nap(id),
+            (Habit::Restless(_), Some(_), 0) | (Habit::Reading(_), Some(_), 0..3) => {
+                return self.nap(id);
+            }
             (Habit::Restless(_), Some(_), 1) if is_open => {
                 _ = self.send_all(id, [Call::CloseSession])
             }
@@ -89,7 +91,8 @@ impl Cluster {
 
     /// Says nothing for about as long as a short session lasts, with or without a connection.
     fn nap(&mut self, id: ClientId) {
-        let nap = SHORT_SESSION_TIMEOUT * self.random.u32(100..170) / 100;
+        let timeout = self.client(id).timeout.min(SHORT_SESSION_TIMEOUT);
+        let nap = timeout + Duration::from_millis(self.random.u64(50..200));
         let wakes_at = self.agenda.now + nap;
         match (self.random.bool(), &mut self.client_mut(id).connection) {
             (true, Some(connection)) => connection.heard_at = wakes_at,

@@ -125,7 +125,8 @@ impl Cluster {
         let (mut tickets, mut bytes) = (Vec::new(), Vec::new());
         for call in calls {
             let (member, follows) = (connection.socket.member, connection.last_write);
-            let ticket = self.oracle.on_call(call, client.session, member, follows);
+            let ticket =
+                self.oracle.on_call(call, client.session, member, follows, self.agenda.wall_ms());
             let call = &self.oracle.sent(ticket).call;
             note!(self, "{id:?} sends {ticket:?} to {member}: {}", Brief(call));
             call.encode(ticket.0, &mut bytes);

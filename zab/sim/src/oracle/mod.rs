@@ -26,7 +26,7 @@ pub struct Sent {
     follows: Option<Ticket>,
     /// What its reply must show at least.
     floor: Zxid,
-    session_had_ended: bool,
+    wall_ms: i64,
     /// What a write came to, once it is committed.
     pub effect: Option<Reply>,
     pub reply: Option<Reply>,
@@ -107,37 +107,28 @@ impl Oracle {
         session: SessionId,
         member: MemberId,
         follows: Option<Ticket>,
+        wall_ms: i64,
     ) -> Ticket {
         let floor = match call {
             Call::Sync => self.ledger.committed(),
             _ => self.answered[member],
         };
-        let session_had_ended = !self.model.is_alive(session);
         let (effect, reply) = (None, None);
-        self.sent.push(Sent {
-            call,
-            session,
-            member,
-            follows,
-            floor,
-            session_had_ended,
-            effect,
-            reply,
-        });
+        self.sent.push(Sent { call, session, member, follows, floor, wall_ms, effect, reply });
         Ticket(self.sent.len() as i32)
     }
 
     /// `seen` is the latest zxid that the client had seen before.
     pub fn on_reply(&mut self, ticket: Ticket, mut reply: Reply, seen: Zxid) {
-        let Sent { call, member, floor, session_had_ended, effect, .. } = self.sent(ticket);
+        if reply.body != Err(ErrorCode::SessionExpired) {
+            let Sent { session, wall_ms, .. } = *self.sent(ticket);
+            self.model.on_answered(session, wall_ms);
+        }
+        let Sent { call, member, floor, effect, .. } = self.sent(ticket);
         let (zxid, member) = (reply.zxid, *member);
         self.ledger.expect_committed(zxid, "a reply");
         assert!(zxid >= seen, "{ticket:?} shows {zxid} to a session that has seen {seen}");
         assert!(zxid >= *floor, "{ticket:?} is stale: {call:?} shows {zxid}, and not {floor}");
-        assert!(
-            !session_had_ended || reply.body == Err(ErrorCode::SessionExpired),
-            "{ticket:?} is answered, though its session had expired before it was sent"
-        );
         if call.is_write() {
             assert_eq!(Some(&reply), effect.as_ref(), "the reply to {ticket:?}, {call:?}");
             assert!(zxid > seen, "an earlier request of its session has seen {ticket:?}");

@@ -29,7 +29,9 @@ struct Node {
 
 #[derive(Default)]
 struct Session {
-    has_ended: bool,
+    /// When the leader decided its end, and when the latest request that was answered was sent.
+    ended_at: Option<i64>,
+    answered_at: i64,
     has_moved: bool,
     last_xid: i32,
 }
@@ -118,7 +120,7 @@ impl Model {
     pub fn write(&mut self, header: &Header, call: &Call, is_stale: bool) -> Body {
         let Header { xid, session: id, .. } = *header;
         let session = self.session(id);
-        if session.has_ended {
+        if session.ended_at.is_some() {
             return Err(SessionExpired);
         }
         if is_stale {
@@ -228,12 +230,21 @@ impl Model {
         self.session(id).has_moved = true;
     }
 
-    pub fn close_session(&mut self, &Header { zxid, session, .. }: &Header) {
-        self.session(session).has_ended = true;
+    pub fn close_session(&mut self, &Header { zxid, session, time, .. }: &Header) {
+        self.session(session).ended_at = Some(time);
+        self.on_answered(session, 0);
         let owned = self.latest().filter(|(_, node)| node.stat.ephemeral_owner == session);
         for path in owned.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             self.add_or_remove(zxid, &path, None);
         }
+    }
+
+    /// Notes that a request which was sent at `wall_ms` has been answered.
+    pub fn on_answered(&mut self, id: SessionId, wall_ms: i64) {
+        let Session { ended_at, answered_at, .. } = self.session(id);
+        *answered_at = wall_ms.max(*answered_at);
+        let is_late = ended_at.is_some_and(|ended_at| ended_at < *answered_at);
+        assert!(!is_late, "{id} has expired while its client was still being answered");
     }
 
     pub fn was_opened(&self, id: SessionId) -> bool {
@@ -241,7 +252,7 @@ impl Model {
     }
 
     pub fn is_alive(&self, id: SessionId) -> bool {
-        self.sessions.get(&id.0).is_some_and(|session| !session.has_ended)
+        self.sessions.get(&id.0).is_some_and(|session| session.ended_at.is_none())
     }
 
     pub fn live_sessions(&self) -> Vec<u64> {
