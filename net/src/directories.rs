@@ -54,7 +54,7 @@ fn names(dir: &Path) -> Result<Vec<String>, StoreError> {
 }
 
 /// Creates a directory and its parents durably. Others may not read it: it holds session passwords.
-fn make(dir: &Path) -> io::Result<PathBuf> {
+pub fn make(dir: &Path) -> io::Result<PathBuf> {
     let missing = std::path::absolute(dir)?.ancestors().take_while(|dir| !dir.exists()).count();
     DirBuilder::new().recursive(true).mode(0o750).create(dir)?;
     let dir = fs::canonicalize(dir)?;

@@ -21,6 +21,7 @@ mod recover;
 mod server;
 mod settings;
 
+pub use directories::make as make_directory;
 pub use error::ServeError;
 pub use files::Files;
 pub use server::serve;

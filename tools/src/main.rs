@@ -1,6 +1,8 @@
 //! The `zabra` command. Each subcommand has a file of its own.
 
 mod ensemble;
+mod inspect;
+mod salvage;
 mod serve;
 mod srvr;
 mod status;
@@ -27,6 +29,10 @@ enum Command {
     Ensemble(ensemble::Args),
     /// Show each member's role, zxid, lag and health; exit with 1 unless all are well
     Status(status::Args),
+    /// List, verify and dump a server's logs and snapshots, without changing them
+    Inspect(inspect::Args),
+    /// Copy what is intact of a damaged server's data to new directories, and say what is lost
+    Salvage(salvage::Args),
 }
 
 fn main() -> ExitCode {
@@ -35,5 +41,7 @@ fn main() -> ExitCode {
         Command::Cli { args } => zabra_shell::run(args),
         Command::Ensemble(args) => ensemble::run(args),
         Command::Status(args) => status::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Salvage(args) => salvage::run(args),
     }
 }

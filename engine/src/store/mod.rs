@@ -7,10 +7,12 @@ mod chores;
 mod disk;
 mod error;
 mod identity;
+mod inspect;
 mod log;
 mod names;
 mod recovery;
 mod repair;
+mod salvage;
 mod segment;
 
 use std::path::{Path, PathBuf};
@@ -19,9 +21,11 @@ pub use chores::{Chore, Done};
 pub use disk::Disk;
 pub use error::StoreError;
 pub use identity::Promise;
+pub use inspect::{FileKind, Inspector, Piece, Segment};
 pub use log::{Log, LogSettings};
 pub use names::SnapshotName;
 pub use recovery::Recovered;
+pub use salvage::{Loss, Salvage};
 pub use segment::{BLOCK, LogWrite, Span};
 
 /// One member's two directories.

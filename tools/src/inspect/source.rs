@@ -1,0 +1,102 @@
+//! From what an operator names to a member's folders.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use zabra_config::Config;
+use zabra_engine::store::{Disk, FileKind, Inspector, Promise, StoreError};
+use zabra_net::Files;
+
+use super::Failure;
+
+pub const FOLDER: &str = "zabra";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A zoo.cfg, a dataDir, the zabra folder in one, or a single file
+    path: PathBuf,
+    /// The dataLogDir, if PATH is a dataDir without the log
+    #[arg(long, value_name = "DIR")]
+    log_dir: Option<PathBuf>,
+}
+
+pub struct Source {
+    /// For snapshots, and for the log. They may be the same.
+    pub dirs: [PathBuf; 2],
+    pub inspector: Inspector<Files>,
+    /// Each with its kind, if it can be read.
+    pub files: Vec<(PathBuf, Option<FileKind>)>,
+    /// Whether these are all of a member's files, and not one file or one of its two folders.
+    pub is_whole: bool,
+}
+
+impl Source {
+    pub fn find(Args { path, log_dir }: Args) -> Result<Source, Failure> {
+        let is_dir = path.metadata().map_err(StoreError::io(&path))?.is_dir();
+        if let Some(kind) = kind_of_any(&path).filter(|_| !is_dir) {
+            let dirs = [(); 2].map(|()| path.with_file_name("."));
+            // A file that was set aside has another salt than the identity beside it, so none is
+            // looked for there.
+            let beside =
+                if kind_of(&path).is_some() { dirs.clone() } else { [path.clone(), path.clone()] };
+            let (inspector, files) = (Inspector::new(Files, beside), vec![(path, Some(kind))]);
+            return Ok(Source { dirs, inspector, files, is_whole: false });
+        }
+        let are_both_named = !is_dir || log_dir.is_some();
+        let dirs = match is_dir {
+            true => [&path, log_dir.as_ref().unwrap_or(&path)].map(|dir| folder_in(dir)),
+            false => {
+                let config = Config::load(&path).map_err(|error| {
+                    format!("{} is no file of Zabra's, nor a zoo.cfg: {error}", path.display())
+                })?;
+                [config.data_dir, config.data_log_dir].map(|dir| dir.join(FOLDER))
+            }
+        };
+        let mut paths = list(&dirs[0])?;
+        if dirs[0] != dirs[1] {
+            paths.extend(list(&dirs[1])?);
+        }
+        let files: Vec<_> = paths.into_iter().map(|file| (file.clone(), kind_of(&file))).collect();
+        let kinds = || files.iter().filter_map(|(_, kind)| *kind);
+        if kinds().next().is_none() {
+            return Err(format!("{} holds no data of Zabra's", dirs[0].display()).into());
+        }
+        let inspector = Inspector::new(Files, dirs.clone());
+        let has_log = kinds().any(|kind| matches!(kind, FileKind::Segment(_)));
+        let has_data = kinds().any(|kind| matches!(kind, FileKind::Snapshot(_)))
+            || inspector.identity(&dirs[0]).map_or(true, |(_, promise)| promise != Promise::BLANK);
+        Ok(Source { dirs, inspector, files, is_whole: are_both_named || (has_log && has_data) })
+    }
+
+    /// Keeps servers out for as long as the result lives. `None` if one is running here.
+    pub fn lock(&self) -> Option<Vec<File>> {
+        let dirs: Vec<File> = self.dirs.iter().flat_map(File::open).collect();
+        let is_held = |dir: &File| matches!(dir.try_lock_shared(), Err(TryLockError::WouldBlock));
+        (!dirs.iter().any(is_held)).then_some(dirs)
+    }
+}
+
+fn folder_in(dir: &Path) -> PathBuf {
+    Some(dir.join(FOLDER)).filter(|folder| folder.is_dir()).unwrap_or_else(|| dir.into())
+}
+
+/// A folder that is gone has no files, which is for recovery to judge.
+fn list(dir: &Path) -> Result<Vec<PathBuf>, StoreError> {
+    let mut names = match Files.list(dir) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+        names => names.map_err(StoreError::io(dir))?,
+    };
+    names.sort_by_cached_key(|name| (FileKind::of(name), name.clone()));
+    Ok(names.iter().map(|name| dir.join(name)).collect())
+}
+
+fn kind_of(file: &Path) -> Option<FileKind> {
+    FileKind::of(file.file_name()?.to_str()?)
+}
+
+/// Also knows a segment or a snapshot whose name has been given a prefix.
+fn kind_of_any(file: &Path) -> Option<FileKind> {
+    let name = file.file_name()?.to_str()?;
+    let mut endings = name.match_indices('-').filter_map(|(at, _)| FileKind::of(&name[at + 1..]));
+    kind_of(file).or_else(|| endings.find(|&kind| kind != FileKind::Identity))
+}
