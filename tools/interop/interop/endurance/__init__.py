@@ -1,0 +1,1 @@
+"""What the tests of failing disks, long runs and large trees need."""
