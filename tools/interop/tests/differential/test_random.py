@@ -10,7 +10,7 @@ STEPS = 400
 
 def pytest_generate_tests(metafunc):
     options = metafunc.config.option
-    first, _, last = (options.seeds or ("1-20" if options.full else "1-2")).partition("-")
+    first, _, last = (options.seeds or ("1-20" if options.full else "1")).partition("-")
     metafunc.parametrize("seed", range(int(first), int(last or first) + 1), ids="seed{}".format)
 
 
