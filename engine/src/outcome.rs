@@ -3,18 +3,18 @@
 //! They are worked out once, as a transaction is applied, and shown only after it commits.
 
 use zabra_proto::jute::{Put, Reader};
-use zabra_proto::{ErrorCode, EventType, SessionId, Zxid, tagged_record};
+use zabra_proto::{ErrorCode, EventType, SessionId, Zxid, record};
 
 use crate::txn::Lane;
 
+/// A change to a node. Only those whom `acl` lets read may hear of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Effect<'a> {
-    /// Only those whom `acl` lets read may hear of it.
-    Node { event: EventType, path: &'a [u8], acl: &'a [u8] },
-    /// The session ended or moved: the connection that held it is done.
-    Session { session: SessionId },
+pub struct Effect<'a> {
+    pub event: EventType,
+    pub path: &'a [u8],
+    pub acl: &'a [u8],
 }
-tagged_record!(Effect<'a> { 1 => Node { event, path, acl }, 2 => Session { session } });
+record!(Effect<'a> { event, path, acl });
 
 /// The outcome of one transaction.
 #[derive(Clone, Copy)]
@@ -24,7 +24,8 @@ pub struct Outcome<'a> {
     pub lane: Option<Lane>,
     /// The reply's body.
     pub reply: Result<&'a [u8], ErrorCode>,
-    pub affects_sessions: bool,
+    /// A session that ended or moved: the connection that held it is done.
+    pub superseded: Option<SessionId>,
     effects: &'a [u8],
 }
 
@@ -40,7 +41,7 @@ struct Entry {
     zxid: Zxid,
     lane: Option<Lane>,
     error: Option<ErrorCode>,
-    affects_sessions: bool,
+    superseded: SessionId,
     effects_start: usize,
     reply_start: usize,
 }
@@ -74,7 +75,7 @@ impl Outcomes {
                 zxid: entry.zxid,
                 lane: entry.lane,
                 reply: entry.error.map_or(Ok(&self.replies[entry.reply_start..reply_end]), Err),
-                affects_sessions: entry.affects_sessions,
+                superseded: Some(entry.superseded).filter(|&session| session != SessionId::NONE),
                 effects: &self.effects[entry.effects_start..effects_end],
             }
         })
@@ -90,7 +91,7 @@ impl Outcomes {
     pub fn take(&mut self) -> Outcomes {
         let empty = Outcomes {
             entries: Vec::with_capacity(self.entries.len()),
-            effects: Vec::with_capacity(self.effects.len()),
+            effects: Vec::with_capacity(self.effects.len().min(1 << 20)),
             replies: Vec::with_capacity(self.replies.len()),
         };
         std::mem::replace(self, empty)
@@ -118,7 +119,7 @@ impl Outcomes {
             zxid,
             lane,
             error: None,
-            affects_sessions: false,
+            superseded: SessionId::NONE,
             effects_start,
             reply_start,
         });
@@ -138,8 +139,19 @@ impl Outcomes {
 
     #[inline]
     pub(crate) fn effect(&mut self, effect: Effect) {
-        self.latest().affects_sessions |= matches!(effect, Effect::Session { .. });
         self.effects.put(effect);
+    }
+
+    /// Takes over all the effects of `other`, with no copy if they are the first.
+    pub(crate) fn adopt_effects(&mut self, mut other: Outcomes) {
+        match self.effects.is_empty() {
+            true => self.effects = other.effects,
+            false => self.effects.append(&mut other.effects),
+        }
+    }
+
+    pub(crate) fn supersede(&mut self, session: SessionId) {
+        self.latest().superseded = session;
     }
 
     /// Adds to the reply, if anyone here waits for it.

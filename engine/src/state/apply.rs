@@ -1,7 +1,7 @@
 //! Applying transactions. Leader, followers and recovery all change the tree through here.
 
 use zabra_proto::jute::{Malformed, Put};
-use zabra_proto::{ErrorCode, EventType, MultiHeader, OpCode, SessionId, Zxid, path};
+use zabra_proto::{ErrorCode, EventType, MultiHeader, OpCode, Zxid, path};
 
 use super::hidden::{self, Session};
 use super::{CONFIG_NODE, State, Undo};
@@ -68,6 +68,9 @@ impl State {
         self.facts.zxid = header.zxid;
         let is_local = has_client && Some(header.serial.origin) == self.local;
         outcomes.begin(header.zxid, is_local.then_some(header.lane));
+        if self.staged.is_some() {
+            self.adopt_staged(header.session, outcomes);
+        }
     }
 
     pub(super) fn apply_in_multi(
@@ -104,11 +107,7 @@ impl State {
                         old_size = meta.data_size();
                         (meta.mzxid, meta.mtime, meta.version) = (zxid.0, time, version);
                     })?;
-                outcomes.effect(Effect::Node {
-                    event: EventType::DataChanged,
-                    path,
-                    acl: node.acl(),
-                });
+                outcomes.effect(Effect { event: EventType::DataChanged, path, acl: node.acl() });
                 outcomes.reply(|reply| _ = reply.put(node.meta.stat()));
                 let growth = node.meta.data_size() as i64 - old_size as i64;
                 self.count_against_quota(zxid, path, 0, growth)?;
@@ -129,7 +128,7 @@ impl State {
                     meta,
                     Body { data: Some(data), acl: Some(acl) },
                 )?;
-                outcomes.effect(Effect::Node { event: EventType::Created, path, acl });
+                outcomes.effect(Effect { event: EventType::Created, path, acl });
                 outcomes.reply(|reply| match opcode {
                     OpCode::Create => _ = reply.put(path),
                     _ => _ = reply.put(path).put(meta.stat()),
@@ -155,7 +154,7 @@ impl State {
             Change::ResumeSession { timeout_ms } => {
                 let old = self.head().session(session).ok_or(Conflict)?;
                 let generation = old.generation.wrapping_add(1);
-                outcomes.effect(Effect::Session { session });
+                outcomes.supersede(session);
                 self.store_session(zxid, Session { timeout_ms, generation, ..old }, outcomes)?;
             }
             Change::CloseSession => self.close_session(zxid, session, outcomes)?,
@@ -180,7 +179,7 @@ impl State {
 
     fn delete(&mut self, zxid: Zxid, path: &[u8], outcomes: &mut Outcomes) -> Result<(), Conflict> {
         let node = self.tree.remove(zxid, path)?;
-        outcomes.effect(Effect::Node { event: EventType::Deleted, path, acl: node.acl() });
+        outcomes.effect(Effect { event: EventType::Deleted, path, acl: node.acl() });
         let meta = node.meta;
         self.account_for(zxid, path, &meta, None, outcomes)
     }
@@ -201,7 +200,7 @@ impl State {
             meta.num_children += change;
             (meta.pzxid, meta.cversion) = (zxid.0, parent_cversion.unwrap_or(meta.cversion));
         })?;
-        outcomes.effect(Effect::Node {
+        outcomes.effect(Effect {
             event: EventType::ChildrenChanged,
             path: parent_path,
             acl: parent.acl(),
@@ -222,6 +221,18 @@ impl State {
             Some(key) => self.tree.remove_key(zxid, &key)?,
             None => {}
         }
+        self.account_in_quotas(zxid, path, node, change)
+    }
+
+    /// For a node that was just created (`change` 1) or deleted (-1).
+    #[inline]
+    pub(super) fn account_in_quotas(
+        &mut self,
+        zxid: Zxid,
+        path: &[u8],
+        node: &Meta,
+        change: i32,
+    ) -> Result<(), Conflict> {
         self.notice_quota_node(zxid, path, change)?;
         self.count_against_quota(
             zxid,
@@ -240,20 +251,6 @@ impl State {
         self.checked_session = None;
         outcomes.reply(|reply| _ = reply.put(session));
         self.tree.store(zxid, &hidden::session_key(session.id), session)
-    }
-
-    fn close_session(
-        &mut self,
-        zxid: Zxid,
-        session: SessionId,
-        outcomes: &mut Outcomes,
-    ) -> Result<(), Conflict> {
-        for path in self.head().ephemerals(session) {
-            self.delete(zxid, &path, outcomes)?;
-        }
-        self.checked_session = None;
-        outcomes.effect(Effect::Session { session });
-        self.tree.remove_key(zxid, &hidden::session_key(session))
     }
 
     fn start_epoch(
@@ -276,7 +273,7 @@ impl State {
             let node = self.tree.update(header.zxid, CONFIG_NODE, body, |meta| {
                 (meta.mzxid, meta.mtime, meta.version) = (header.zxid.0, header.time, -1);
             })?;
-            outcomes.effect(Effect::Node {
+            outcomes.effect(Effect {
                 event: EventType::DataChanged,
                 path: CONFIG_NODE,
                 acl: node.acl(),

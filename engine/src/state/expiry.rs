@@ -29,6 +29,10 @@ impl Expiry {
         }
     }
 
+    pub fn keeps(&self, session: SessionId) -> bool {
+        self.deadlines.contains_key(&session)
+    }
+
     pub fn next_deadline(&self) -> Option<Time> {
         self.by_deadline.keys().next().copied()
     }

@@ -81,6 +81,10 @@ impl<'a> View<'a> {
         self.get(SESSIONS).map_or(0, |node| node.meta.num_children as usize)
     }
 
+    pub fn ephemeral_count(&self, id: SessionId) -> usize {
+        self.get(&session_key(id)).map_or(0, |node| node.meta.num_children as usize)
+    }
+
     /// The paths of a session's ephemeral nodes.
     pub fn ephemerals(&self, id: SessionId) -> impl Iterator<Item = Vec<u8>> + use<> {
         self.children(&session_key(id)).into_iter().map(|name| member_path(&name))

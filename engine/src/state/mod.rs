@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod close;
 mod expiry;
 mod hidden;
 mod order;
@@ -73,6 +74,7 @@ pub struct State {
     serials: Vec<Serial>,
     /// One for each uncommitted transaction, oldest first.
     undo: VecDeque<Undo>,
+    staged: Option<Box<close::Staged>>,
     freeze: Option<Freeze>,
     /// Whose writes to prepare replies for.
     local: Option<Origin>,
@@ -102,6 +104,7 @@ impl State {
             facts,
             serials,
             undo: VecDeque::new(),
+            staged: None,
             freeze: None,
             local: None,
             checked_session: None,
@@ -123,21 +126,25 @@ impl State {
         self.undo.front().map_or(self.facts.zxid, |undo| undo.facts.zxid)
     }
 
+    fn first_undo(&self) -> Option<&Undo> {
+        self.undo.front().or(self.staged.as_ref().map(|staged| &staged.before))
+    }
+
     /// The tree's sums as of the last commit.
     pub fn committed_totals(&self) -> Totals {
-        self.undo.front().map_or(self.tree.totals(), |undo| undo.tree.totals)
+        self.first_undo().map_or(self.tree.totals(), |undo| undo.tree.totals)
     }
 
     /// The digest of the tree with every transaction applied, committed or not.
     pub fn digest(&self) -> u64 {
-        self.tree.totals().digest
+        self.staged.as_ref().map_or(self.tree.totals(), |staged| staged.before.tree.totals).digest
     }
 
     pub fn ephemeral_count(&self) -> u64 {
-        self.undo.front().map_or(self.facts, |undo| undo.facts).ephemerals
+        self.first_undo().map_or(self.facts, |undo| undo.facts).ephemerals
     }
 
-    /// The tree with every transaction applied, committed or not.
+    /// The tree with every transaction applied, committed or not, and with what is staged.
     #[inline]
     pub fn head(&self) -> View<'_> {
         self.tree.head()
@@ -176,6 +183,7 @@ impl State {
             "cannot roll back to {zxid}, with {} committed",
             self.committed()
         );
+        self.abandon_close();
         while let Some(undo) = self.undo.pop_back_if(|undo| undo.facts.zxid >= zxid) {
             self.tree.roll_back(undo.tree);
             self.facts = undo.facts;
@@ -210,6 +218,11 @@ impl State {
         self.tree.take_garbage()
     }
 
+    /// Whether [`State::tidy`] left nothing for its next call.
+    pub fn is_tidy(&self) -> bool {
+        self.tree.is_pruned()
+    }
+
     /// Whether memory is held until every reader has loaded the commit mark again.
     pub fn awaits_readers(&self) -> bool {
         self.tree.has_retired_layers()
@@ -226,6 +239,7 @@ impl State {
 
     /// Fixes the zxid of the next snapshot at the last transaction applied.
     pub fn freeze(&mut self) {
+        self.abandon_close();
         self.tree.freeze();
         self.freeze = Some(self.describe());
     }

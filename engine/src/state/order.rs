@@ -164,7 +164,11 @@ impl State {
     }
 
     #[inline]
-    fn check_session(&mut self, id: SessionId, generation: u32) -> Result<(), ErrorCode> {
+    pub(super) fn check_session(
+        &mut self,
+        id: SessionId,
+        generation: u32,
+    ) -> Result<(), ErrorCode> {
         if self.checked_session != Some((id, generation)) {
             let session = self.head().session(id).ok_or(ErrorCode::SessionExpired)?;
             require(session.generation == generation, ErrorCode::SessionMoved)?;

@@ -109,6 +109,7 @@ fn order_at_random(rng: &mut Rng, leader: &mut Leader, sessions: &mut [SessionId
     match rng.u8(..100) {
         0..30 if !is_live => *session = leader.open(),
         0 => leader.order_own(*session, Change::CloseSession),
+        97..100 if is_live => close_in_slices(rng, leader, *session),
         1 => _ = leader.write(*session, Write::CloseSession),
         2..4 => _ = leader.resume(*session, &PASSWORD[rng.usize(..2)..]),
         4..8 => {
@@ -121,10 +122,28 @@ fn order_at_random(rng: &mut Rng, leader: &mut Leader, sessions: &mut [SessionId
     }
 }
 
+/// Stages a close and then orders or abandons it. Followers apply it in one step.
+fn close_in_slices(rng: &mut Rng, leader: &mut Leader, session: SessionId) {
+    for path in ["/e", "/a/e", "/a/e", "/b/e"] {
+        _ = leader.write(session, Write::One(create_as(path, EphemeralSequential)));
+    }
+    let state = &mut leader.state;
+    let (before, sums) = (essence(state), (state.digest(), state.committed_totals()));
+    while !state.stage_close(state.zxid().next().unwrap(), session, &mut rng.usize(..3)) {
+        assert_eq!((state.digest(), state.committed_totals()), sums);
+        if rng.u8(..8) == 0 {
+            state.abandon_close();
+            return assert_eq!(essence(state), before);
+        }
+    }
+    leader.write(session, Write::CloseSession).unwrap();
+}
+
 fn assert_same_outcomes(left: &Outcomes, right: &Outcomes) {
     assert_eq!(left.len(), right.len());
     for (left, right) in left.iter().zip(right.iter()) {
         assert_eq!((left.zxid, left.lane, left.reply), (right.zxid, right.lane, right.reply));
+        assert_eq!(left.superseded, right.superseded);
         // A session's ephemerals go in no fixed order.
         let [left, right] = [left, right].map(|outcome| {
             let mut effects: Vec<_> =
@@ -170,6 +189,35 @@ fn a_follower_arrives_at_the_leaders_state_through_snapshots_restarts_and_roll_b
         }
         assert!(follower.tree.totals().nodes > 10, "seed {seed} hardly wrote anything");
     }
+}
+
+#[test]
+fn a_staged_close_shows_nothing_until_it_commits_and_outlasts_a_snapshot() {
+    let mut client = Client::new();
+    let own = [create_as("/e", EphemeralSequential); 10];
+    client.change(&own);
+    snapshot(&mut client.leader.state);
+    client.change(&own);
+    client.leader.state.freeze();
+    client.change(&own);
+    client.change(&[delete("/e0000000003"), delete("/e0000000013"), delete("/e0000000023")]);
+
+    let state = &mut client.leader.state;
+    let (zxid, mut slices) = (state.zxid().next().unwrap(), 0);
+    assert!(!state.stage_close(zxid, client.session, &mut 4));
+    finish_snapshot(state);
+    let mut reader = state.reader();
+    while !state.stage_close(zxid, client.session, &mut 4) {
+        slices += 1;
+        assert_eq!((reader.view().children(b"/").len(), state.ephemeral_count()), (28, 27));
+    }
+    assert!(slices >= 5 && state.head().ephemeral_count(client.session) == 0);
+
+    client.leader.order_own(client.session, Change::CloseSession);
+    client.leader.state.commit(zxid).publish();
+    assert_eq!((reader.catch_up(), reader.view().children(b"/").len()), (zxid, 1));
+    let root = client.stat("/").unwrap();
+    assert_eq!((root.pzxid, root.num_children), (zxid, 1));
 }
 
 #[test]

@@ -9,6 +9,7 @@
 #![allow(unsafe_code)]
 
 mod arena;
+mod candidates;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod node;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use zabra_proto::{Zxid, record};
 
+pub use candidates::Candidates;
 pub(crate) use node::{KeyHash, body_hash};
 pub use node::{Lifetime, Meta, Node};
 use reader::{Announced, Shared};
@@ -35,6 +37,9 @@ pub use view::{Layers, PREFETCH_GROUP, View, names};
 use writer::{Draft, Writer};
 
 use crate::snapshot::Snapshot;
+
+/// How many versions one pruning frees, beyond keeping up with those pushed since the last.
+const PRUNED_AT_ONCE: u64 = 16 << 10;
 
 /// Sums over the whole tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -94,6 +99,8 @@ pub struct Tree {
     cursors: Vec<Arc<Announced>>,
     totals: Totals,
     pushed: u64,
+    pushed_at_pruning: u64,
+    is_pruned: bool,
     committed: Zxid,
 }
 
@@ -114,6 +121,8 @@ impl Tree {
             cursors,
             totals,
             pushed: 0,
+            pushed_at_pruning: 0,
+            is_pruned: true,
             committed,
         }
     }
@@ -130,6 +139,10 @@ impl Tree {
     pub fn head(&self) -> View<'_> {
         // SAFETY: freeing and popping both need `&mut self`.
         unsafe { View::new(&self.layers, Zxid(u64::MAX)) }
+    }
+
+    pub fn candidates(&self, key: &[u8]) -> Candidates {
+        Candidates::new(self.layers.clone(), key)
     }
 
     pub fn totals(&self) -> Totals {
@@ -246,15 +259,23 @@ impl Tree {
         CommitMark { shared: self.shared.clone(), zxid }
     }
 
-    /// Frees the versions that every reader has left behind.
+    /// Frees the versions that every reader has left behind, or a part if they are very many.
     pub fn prune(&mut self) {
         let horizon =
             self.cursors.iter().map(|cursor| cursor.get()).fold(self.committed, Zxid::min);
+        let before = std::mem::replace(&mut self.pushed_at_pruning, self.pushed);
+        let mut budget = PRUNED_AT_ONCE + self.pushed.saturating_sub(before);
         for writer in self.frozen.iter_mut().chain([&mut self.active]) {
             // SAFETY: it is the lowest announced cursor, and committed. A later reader starts at
             // the commit mark.
-            unsafe { writer.prune(horizon) };
+            unsafe { writer.prune(horizon, &mut budget) };
         }
+        self.is_pruned = budget > 0;
+    }
+
+    /// Whether the last pruning freed all that it could.
+    pub fn is_pruned(&self) -> bool {
+        self.is_pruned
     }
 
     /// Sets the changes so far aside for a snapshot. Later ones go to a new overlay.

@@ -118,17 +118,18 @@ impl Writer {
         self.popped.push_back(version);
     }
 
-    /// Frees what no reader can reach any more.
+    /// Frees what no reader can reach any more, and takes each version off `budget`.
     ///
     /// # Safety
     /// Every reader has announced a cursor at or above `horizon`, and no version at or below it
     /// will be popped.
-    pub unsafe fn prune(&mut self, horizon: Zxid) {
+    pub unsafe fn prune(&mut self, horizon: Zxid, budget: &mut u64) {
         // SAFETY: journalled and popped versions are live until they leave those queues.
         let passed = |version: NonNull<Version>| unsafe { version.as_ref() }.zxid <= horizon;
         while let Some((entry, pointer)) =
-            self.journal.pop_front_if(|(_, version)| passed(*version))
+            self.journal.pop_front_if(|(_, version)| *budget > 0 && passed(*version))
         {
+            *budget -= 1;
             // SAFETY: as above, and entries live as long as the overlay.
             let (version, newest) =
                 unsafe { (pointer.as_ref(), entry.as_ref().newest.load(Relaxed)) };
@@ -141,7 +142,10 @@ impl Writer {
                 self.unlink(entry);
             }
         }
-        while let Some(version) = self.popped.pop_front_if(|version| passed(*version)) {
+        while let Some(version) =
+            self.popped.pop_front_if(|version| *budget > 0 && passed(*version))
+        {
+            *budget -= 1;
             // SAFETY: its zxid was above the commit mark when it was popped, so each reader has
             // since loaded a later mark, and with it the chain that no longer holds this version.
             unsafe { self.free(version) };
