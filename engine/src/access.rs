@@ -14,6 +14,8 @@ const WORLD: Identity = Identity { scheme: b"world", id: b"anyone" };
 const SUPER: Identity = Identity { scheme: b"super", id: b"" };
 /// A connection's identities travel with each of its writes.
 pub const MAX_CREDENTIALS_SIZE: usize = 64 << 10;
+/// Each entry of an ACL is compared with each of them.
+pub const MAX_IDENTITIES: usize = 256;
 /// `auth` entries multiply by the caller's identities, so the frame limit does not bound an ACL.
 pub const MAX_ACL_SIZE: usize = 4 << 20;
 
@@ -79,7 +81,9 @@ pub fn authenticate(
         is_super.then_some(SUPER).into_iter().chain([Identity { scheme, id: id.as_bytes() }])
     {
         if !Credentials(credentials).iter().any(|held| held == identity) {
-            if credentials.len() + identity.id.len() > MAX_CREDENTIALS_SIZE {
+            if credentials.len() + identity.id.len() > MAX_CREDENTIALS_SIZE
+                || Credentials(credentials).iter().count() >= MAX_IDENTITIES
+            {
                 return Err(ErrorCode::AuthFailed);
             }
             credentials.put(identity);

@@ -81,8 +81,7 @@ pub fn serve(config: Config) -> Result<(), ServeError> {
     let monitor = Monitor::new(config.clone(), mailbox, mailboxes.clone());
     cores::start_waiter("monitor", move || monitor.run(asked))?;
     tracing::info!("serving clients on {}", listener.local_addr()?);
-    let limit = config.max_client_connections;
-    cores::start_waiter("acceptor", move || clients::accept(&listener, limit, &mailboxes))?;
+    cores::start_waiter("acceptor", move || clients::accept(&listener, &config, &mailboxes))?;
 
     let result = end.recv().expect("the pipeline says how it ended");
     // A snapshot may still be under way, so the locks must last as long as the process.
@@ -92,7 +91,8 @@ pub fn serve(config: Config) -> Result<(), ServeError> {
 
 fn listen_for_clients(config: &Config) -> std::io::Result<TcpListener> {
     let listener = listen::bind(config.client_address, config.listen_backlog)?;
-    // Accepted sockets inherit it.
+    // Accepted sockets inherit both.
+    SockRef::from(&listener).set_tcp_notsent_lowat(clients::UNSENT_IN_KERNEL)?;
     SockRef::from(&listener).set_keepalive(config.client_tcp_keepalive)?;
     Ok(listener)
 }

@@ -29,6 +29,10 @@ pub fn front(config: &Config, lanes: Lane) -> front::Settings {
     front::Settings {
         max_frame: config.max_frame,
         outstanding_limit: config.outstanding_limit.div_ceil(lanes.into()),
+        limits: front::Limits {
+            buffers: config.buffers_limit / usize::from(lanes),
+            watches: config.watches_limit,
+        },
         min_session_timeout: config.min_session_timeout,
         max_session_timeout: config.max_session_timeout,
         handshake_timeout: config.handshake_timeout,

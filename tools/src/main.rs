@@ -2,6 +2,7 @@
 
 mod ensemble;
 mod inspect;
+mod logging;
 mod salvage;
 mod serve;
 mod srvr;

@@ -1,12 +1,13 @@
 //! `zabra serve`: one server, in the foreground.
 
-use std::io::{IsTerminal, stderr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 use tracing::{Level, error, info, warn};
 use zabra_config::Config;
+
+use crate::logging::Log;
 
 /// ZooKeeper's exit code for bad arguments or configuration.
 const BAD_CONFIG: u8 = 2;
@@ -24,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> ExitCode {
-    start_logging(args.log_level);
+    let _log = Log::start(args.log_level);
     if args.parent.is_some_and(|parent| !follow_into_death(parent)) {
         error!("the process that started this server has ended");
         return ExitCode::FAILURE;
@@ -50,17 +51,6 @@ pub fn run(args: Args) -> ExitCode {
             ExitCode::from(problem.exit_code())
         }
     }
-}
-
-fn start_logging(level: Level) {
-    tracing_subscriber::fmt()
-        .with_writer(stderr)
-        .with_ansi(stderr().is_terminal())
-        .with_max_level(level)
-        .with_target(false)
-        // Reporting a failed write to stderr on stderr would panic, and end a healthy server.
-        .log_internal_errors(false)
-        .init();
 }
 
 /// Asks for SIGTERM when `parent` ends. False if that has happened already.

@@ -79,6 +79,15 @@ pub(super) struct Connection {
     pub awaits_room: bool,
     /// Whether it is in the core's list of connections that need the caller's attention.
     pub ready: bool,
+    /// The work done for it in the core's turn `effort_turn`, in bytes of requests.
+    pub effort: usize,
+    pub effort_turn: u64,
+    /// Whether it is in the core's list of connections that have had their share of this turn.
+    pub yielded: bool,
+    /// What its buffers count for in the core's total.
+    pub weight: usize,
+    /// When it last finished a request, took some output, or held next to nothing.
+    pub progress_at: Time,
     pub closed_at: Time,
     /// Whether its socket is to be closed at once, even in the middle of a send.
     pub abandoned: bool,
@@ -137,6 +146,11 @@ impl Connections {
             waiting: false,
             awaits_room: false,
             ready: false,
+            effort: 0,
+            effort_turn: 0,
+            yielded: false,
+            weight: 0,
+            progress_at: now,
             closed_at: now,
             abandoned: false,
             requests: 0,

@@ -7,9 +7,10 @@ use zabra_proto::jute::Put;
 use zabra_proto::{Password, SessionId};
 
 use super::connection::{Connection, ConnectionId, Pending, Phase};
+use super::memory::Buffered;
 use super::stats::Stats;
 use super::watches::Watches;
-use super::{Barrier, Settings, Upstream};
+use super::{Barrier, Complaints, Settings, Upstream};
 use crate::Time;
 use crate::submission::{Command, Submission};
 use crate::tree::Reader;
@@ -17,6 +18,8 @@ use crate::txn::Lane;
 
 /// `globalOutstandingLimit` counts requests, and a thousand of them can be a gigabyte.
 const MAX_OUTSTANDING_BYTES: usize = 32 << 20;
+/// A request up to this size is taken from an idle connection however much is outstanding.
+const SMALL_REQUEST: usize = 16 << 10;
 
 pub(super) struct Core {
     pub lane: Lane,
@@ -24,6 +27,7 @@ pub(super) struct Core {
     pub reader: Reader,
     pub passwords: Box<dyn FnMut() -> Password>,
     pub now: Time,
+    pub turn: u64,
     /// Since when the member has had no leader.
     pub leaderless_since: Option<Time>,
     pub is_writable: bool,
@@ -31,6 +35,8 @@ pub(super) struct Core {
     pub watches: Watches,
     pub by_session: AHashMap<SessionId, ConnectionId>,
     pub stats: Stats,
+    pub buffered: Buffered,
+    pub complaints: Complaints,
 
     submissions: Vec<u8>,
     submission_count: u64,
@@ -45,6 +51,8 @@ pub(super) struct Core {
     pub waiting: VecDeque<ConnectionId>,
     /// Connections to go on with as soon as the cursor is at the mark.
     pub runnable: Vec<ConnectionId>,
+    /// Connections that have had their share of this turn, and go on in the next.
+    pub yielded: Vec<ConnectionId>,
     /// Connections with a sync to answer, by ticket.
     pub syncing: VecDeque<(u64, ConnectionId)>,
     pub ready: VecDeque<ConnectionId>,
@@ -63,12 +71,15 @@ impl Core {
             reader,
             passwords,
             now: Time::ZERO,
+            turn: 0,
             leaderless_since: Some(Time::ZERO),
             is_writable: true,
             restarts: 0,
             watches: Watches::default(),
             by_session: AHashMap::new(),
             stats: Stats::default(),
+            buffered: Buffered::default(),
+            complaints: Complaints::default(),
             submissions: Vec::new(),
             submission_count: 0,
             barrier: None,
@@ -78,6 +89,7 @@ impl Core {
             submitted_bytes: 0,
             waiting: VecDeque::new(),
             runnable: Vec::new(),
+            yielded: Vec::new(),
             syncing: VecDeque::new(),
             ready: VecDeque::new(),
         }
@@ -88,6 +100,18 @@ impl Core {
     pub fn is_throttling(&self) -> bool {
         self.submitted.len() >= self.settings.outstanding_limit
             || self.submitted_bytes >= MAX_OUTSTANDING_BYTES
+    }
+
+    /// Whether a request of `size` bytes must wait for earlier writes to be answered.
+    #[inline]
+    pub fn throttles(&self, connection: &Connection, size: usize) -> bool {
+        match connection.pending.is_empty() {
+            true => {
+                self.submitted_bytes >= MAX_OUTSTANDING_BYTES
+                    && size + connection.credentials.len() > SMALL_REQUEST
+            }
+            false => self.is_throttling(),
+        }
     }
 
     #[inline]
@@ -138,6 +162,7 @@ impl Core {
 
     #[inline]
     pub fn make_ready(&mut self, connection: &mut Connection) {
+        self.weigh(connection);
         if !std::mem::replace(&mut connection.ready, true) {
             self.ready.push_back(connection.id);
         }
@@ -163,9 +188,16 @@ impl Core {
         self.make_ready(connection);
     }
 
+    pub fn complain(&mut self, connection: &Connection, reason: std::fmt::Arguments) {
+        let (peer, session) = (connection.peer, connection.session.id);
+        let complaint =
+            format_args!("closing the connection from {peer}, session {session}: {reason}");
+        self.complaints.warn(self.now, complaint);
+    }
+
     /// Ends a connection whose client does not keep up, without waiting for it to read.
     pub fn abandon(&mut self, connection: &mut Connection, reason: std::fmt::Arguments) {
-        tracing::warn!("closing the connection from {}: {reason}", connection.peer);
+        self.complain(connection, reason);
         connection.outbox.discard();
         connection.abandoned = true;
         self.close(connection);

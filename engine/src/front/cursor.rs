@@ -1,10 +1,11 @@
 //! Moving the cursor to the commit mark, one transaction at a time.
 
 use zabra_proto::jute::{Put, Reader};
-use zabra_proto::{ConnectResponse, ErrorCode, Event, perms};
+use zabra_proto::{ConnectResponse, ErrorCode, Event, EventType, SessionId, perms};
 
 use super::connection::{Connection, ConnectionId, Pending, Phase};
 use super::core::Core;
+use super::watches::FORGOTTEN_AT_ONCE;
 use super::{Feed, Front};
 use crate::Time;
 use crate::access::Credentials;
@@ -17,7 +18,7 @@ impl Front {
     /// `feed` gives what the pipeline has sent. It is asked only after the mark is loaded, so it
     /// holds every outcome up to the mark.
     pub fn catch_up(&mut self, now: Time, feed: impl FnMut() -> Option<Feed>) {
-        self.core.now = now;
+        (self.core.now, self.core.turn) = (now, self.core.turn + 1);
         let mut mark = self.core.reader.load_mark();
         self.held_feed.extend(std::iter::from_fn(feed));
         let is_due = |feed: &Feed, mark| !matches!(feed, Feed::Committed(outcomes) if outcomes.last_zxid() > Some(mark));
@@ -50,6 +51,7 @@ impl Front {
         }
         self.core.reader.announce();
         self.tend_leases();
+        self.core.watches.forget_departed(FORGOTTEN_AT_ONCE);
         self.resume_connections();
     }
 
@@ -63,6 +65,12 @@ impl Front {
     }
 
     fn resume_connections(&mut self) {
+        for id in self.core.yielded.drain(..) {
+            if let Some(connection) = self.connections.get(id) {
+                connection.yielded = false;
+                self.core.runnable.push(id);
+            }
+        }
         // Each gets one turn at most: those that are held back again join the end of the queue.
         for _ in 0..self.core.waiting.len() {
             if self.core.is_throttling() || self.core.leaderless_since.is_some() {
@@ -74,11 +82,13 @@ impl Front {
                 connection.waiting = false;
                 self.core.resume(connection);
             }
+            self.enforce_limits();
         }
         while let Some(id) = self.core.runnable.pop() {
             if let Some(connection) = self.connections.get(id) {
                 self.core.resume(connection);
             }
+            self.enforce_limits();
         }
     }
 
@@ -99,8 +109,8 @@ impl Front {
             if self.core.watches.len() > 0 {
                 self.fire_watches(&outcome, &mut hearers);
             }
-            if outcome.affects_sessions {
-                self.close_superseded(&outcome, author);
+            if let Some(session) = outcome.superseded {
+                self.close_superseded(session, author);
             }
             if let Some(connection) = author.and_then(|id| self.connections.get(id)) {
                 self.core.reply(connection, &outcome);
@@ -108,36 +118,44 @@ impl Front {
                     self.core.runnable.extend(author);
                     latest_author = author;
                 }
+                self.core.weigh(connection);
+                self.enforce_limits();
             }
         }
     }
 
     fn fire_watches(&mut self, outcome: &Outcome, hearers: &mut Vec<ConnectionId>) {
-        for effect in outcome.effects() {
-            let Effect::Node { event, path, acl } = effect else { continue };
+        // The nodes of a session mostly share a parent, which then need not be looked up for each.
+        let mut unwatched_parent = None;
+        for Effect { event, path, acl } in outcome.effects() {
+            let is_parent = event == EventType::ChildrenChanged;
+            if is_parent && unwatched_parent == Some(path) {
+                continue;
+            }
             self.core.watches.trigger(event, path, hearers);
+            if is_parent && hearers.is_empty() {
+                unwatched_parent = Some(path);
+            }
             for &id in hearers.iter() {
-                let Some(connection) = self.connections.get(id) else { continue };
+                let connection = self.connections.get(id).filter(|one| one.phase != Phase::Closed);
+                let Some(connection) = connection else { continue };
                 if self.core.settings.skip_acl
                     || Credentials(&connection.credentials).may(perms::READ, acl)
                 {
                     connection.outbox.event(outcome.zxid, Event { kind: event, path });
                     self.core.limit_unsent(connection);
                     self.core.make_ready(connection);
+                    self.enforce_limits();
                 }
             }
         }
     }
 
     /// Closes the connection of a session that has ended or moved.
-    fn close_superseded(&mut self, outcome: &Outcome, author: Option<ConnectionId>) {
-        for effect in outcome.effects() {
-            let Effect::Session { session } = effect else { continue };
-            let holder =
-                self.core.by_session.get(&session).and_then(|&id| self.connections.get(id));
-            if let Some(connection) = holder.filter(|connection| Some(connection.id) != author) {
-                self.core.close(connection);
-            }
+    fn close_superseded(&mut self, session: SessionId, author: Option<ConnectionId>) {
+        let holder = self.core.by_session.get(&session).and_then(|&id| self.connections.get(id));
+        if let Some(connection) = holder.filter(|connection| Some(connection.id) != author) {
+            self.core.close(connection);
         }
     }
 }

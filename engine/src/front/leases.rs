@@ -46,7 +46,8 @@ impl Front {
     /// When [`Front::catch_up`] is due even if nothing else happens.
     pub fn next_deadline(&self) -> Option<Time> {
         // The mark is about to cover what is held, and no new feed need come with it.
-        if !self.held_feed.is_empty() {
+        let is_early = !self.held_feed.is_empty();
+        if is_early || !self.core.yielded.is_empty() || self.core.watches.has_departed() {
             return Some(self.core.now);
         }
         (!self.connections.is_empty() || !self.leases.departed.is_empty())
@@ -60,6 +61,7 @@ impl Front {
             return;
         }
         leases.next_report = now + interval;
+        core.buffered.discount = 0;
         let leaderless_for = core.leaderless_since.map(|since| now - since);
         let unconfirmed =
             leases.unconfirmed.front().is_some_and(|report| now - report.made_at > interval);
@@ -77,6 +79,9 @@ impl Front {
                     since_vouched > timeout * 2 / 3 || leaderless_for > Some(MAX_HANDSHAKE_HOLD)
                 }
                 Phase::Open | Phase::Draining => {
+                    if !connection.heard {
+                        connection.shrink();
+                    }
                     // Time spent waiting for the server is not the client's silence.
                     if std::mem::take(&mut connection.heard) || connection.awaits_leader() {
                         sessions.push(connection.session.id);

@@ -8,10 +8,12 @@
 //! 3. [`Front::receive`] the bytes.
 //! 4. Pass on [`Front::take_upstream`], and serve each connection from [`Front::next_ready`].
 
+mod complaints;
 mod connection;
 mod core;
 mod cursor;
 mod leases;
+mod memory;
 mod outbox;
 mod reads;
 mod requests;
@@ -27,9 +29,11 @@ use std::time::Duration;
 
 use zabra_proto::{Password, SessionId};
 
+pub use self::complaints::Complaints;
 pub use self::connection::ConnectionId;
 use self::connection::{Connections, Phase};
 use self::core::Core;
+pub use self::memory::Limits;
 pub use self::stats::{ConnectionReport, Latency, Report};
 use crate::Time;
 use crate::outcome::Outcomes;
@@ -44,6 +48,7 @@ pub struct Settings {
     pub max_frame: usize,
     /// This core's share of `globalOutstandingLimit`.
     pub outstanding_limit: usize,
+    pub limits: Limits,
     pub min_session_timeout: Duration,
     pub max_session_timeout: Duration,
     pub handshake_timeout: Duration,
@@ -138,6 +143,8 @@ impl Front {
     pub fn disconnect(&mut self, id: ConnectionId) {
         if let Some(mut connection) = self.connections.remove(id) {
             self.core.close(&mut connection);
+            connection.abandoned = true;
+            self.core.weigh(&mut connection);
             self.core.stats.retire(&connection);
             self.leases.retire(&connection);
         }
@@ -149,6 +156,7 @@ impl Front {
         if let Some(connection) = self.connections.get(id) {
             self.core.receive(connection, bytes);
         }
+        self.enforce_limits();
     }
 
     /// The client will send no more. What it has sent is still answered.
@@ -167,6 +175,7 @@ impl Front {
     /// A connection whose [`Needs`] may have changed.
     #[inline]
     pub fn next_ready(&mut self) -> Option<ConnectionId> {
+        self.enforce_limits();
         let id = self.core.ready.pop_front()?;
         if let Some(connection) = self.connections.get(id) {
             connection.ready = false;
@@ -199,10 +208,22 @@ impl Front {
     pub fn take_output(&mut self, id: ConnectionId, buffer: &mut Vec<u8>) {
         if let Some(connection) = self.connections.get(id) {
             let was_full = connection.outbox.is_over_budget();
+            connection.outbox.be_frugal(self.core.is_short_of_memory());
             connection.outbox.take(buffer);
             if was_full {
                 self.core.resume(connection);
             }
+            self.core.weigh(connection);
+        }
+    }
+
+    /// The socket has taken all of the last output.
+    #[inline]
+    pub fn on_sent(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.connections.get(id) {
+            connection.outbox.on_sent();
+            connection.progress_at = self.core.now;
+            self.core.weigh(connection);
         }
     }
 

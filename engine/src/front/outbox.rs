@@ -10,6 +10,8 @@ use crate::tree::Node;
 
 /// With this much unsent, a connection's next requests wait for its socket.
 const BUDGET: usize = 256 << 10;
+/// The same while the core is short of memory.
+const FRUGAL_BUDGET: usize = 16 << 10;
 /// Larger values are referred to, and copied only as the socket takes them.
 const MAX_COPIED_VALUE: usize = 16 << 10;
 
@@ -21,6 +23,9 @@ pub(super) struct Outbox {
     tail: Vec<u8>,
     /// The bytes copied in since the queue was last empty.
     copied_size: usize,
+    /// The size of what the socket is sending.
+    sending: usize,
+    is_frugal: bool,
     pub frames: u64,
 }
 
@@ -32,7 +37,39 @@ impl Outbox {
 
     #[inline]
     pub fn is_over_budget(&self) -> bool {
-        self.queued_size + self.tail.len() >= BUDGET
+        self.queued_size + self.tail.len() >= self.budget()
+    }
+
+    #[inline]
+    fn budget(&self) -> usize {
+        if self.is_frugal { FRUGAL_BUDGET } else { BUDGET }
+    }
+
+    #[inline]
+    pub fn be_frugal(&mut self, is_frugal: bool) {
+        self.is_frugal = is_frugal;
+    }
+
+    /// All that the socket has not taken, large values included.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.queued_size + self.tail.len() + self.sending
+    }
+
+    /// The unsent size of each queued part, after a number that is the same for the same value.
+    pub fn parts(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.queued.iter().map(|part| (part.as_ptr_range().end.addr(), part.len()))
+    }
+
+    pub fn shrink_to(&mut self, capacity: usize) {
+        if self.is_empty() {
+            self.tail.shrink_to(capacity);
+        }
+    }
+
+    #[inline]
+    pub fn on_sent(&mut self) {
+        self.sending = 0;
     }
 
     /// The memory that it holds for this connection alone.
@@ -89,18 +126,20 @@ impl Outbox {
     #[inline]
     pub fn take(&mut self, buffer: &mut Vec<u8>) {
         if self.queued.is_empty() {
-            self.copied_size = 0;
+            (self.copied_size, self.sending) = (0, self.tail.len());
             return std::mem::swap(buffer, &mut self.tail);
         }
-        while let Some(next) = self.queued.front_mut().filter(|_| buffer.len() < BUDGET) {
-            let count = next.len().min(BUDGET);
+        let budget = self.budget();
+        while let Some(next) = self.queued.front_mut().filter(|_| buffer.len() < budget) {
+            let count = next.len().min(budget);
             buffer.extend_from_slice(&next[..count]);
             next.advance(count);
             self.queued_size -= count;
             self.queued.pop_front_if(|next| next.is_empty());
         }
-        if self.queued.is_empty() && self.tail.len() < BUDGET {
+        if self.queued.is_empty() && self.tail.len() < budget {
             buffer.append(&mut self.tail);
         }
+        self.sending = buffer.len();
     }
 }

@@ -16,6 +16,9 @@ use crate::tree::{Node, View};
 /// A multiRead's reply is built whole, so a short request could otherwise ask for gigabytes.
 pub const MAX_MULTI_READ_REPLY: usize = 64 << 20;
 
+/// Visiting a node is about as much work as a request of this many bytes.
+const EFFORT_PER_NODE: usize = 32;
+
 /// Everything that one read needs.
 pub(super) struct Reading<'a> {
     pub view: View<'a>,
@@ -26,6 +29,8 @@ pub(super) struct Reading<'a> {
     pub skip_acl: bool,
     pub watches: &'a mut Watches,
     pub outbox: &'a mut Outbox,
+    /// The connection's use of this turn, in bytes of requests.
+    pub effort: &'a mut usize,
 }
 
 impl<'a> Reading<'a> {
@@ -72,9 +77,11 @@ impl<'a> Reading<'a> {
                     [] => view.count_descendants(path::ROOT) + 1,
                     _ => view.count_descendants(path),
                 };
+                *self.effort += count * EFFORT_PER_NODE;
                 self.outbox.reply(xid, zxid, |out| _ = out.put(count as u32));
             }
             Read::GetEphemerals { prefix } => {
+                *self.effort += view.ephemeral_count(self.session) * EFFORT_PER_NODE;
                 let all = matches!(prefix.trim_ascii(), b"" | b"/");
                 let paths: Vec<_> = view
                     .ephemerals(self.session)

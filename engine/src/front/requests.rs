@@ -20,6 +20,10 @@ use crate::tree::PREFETCH_GROUP;
 
 /// A client with more than this unread, in replies and events that could not wait, is dropped.
 pub const MAX_UNSENT: usize = 128 << 20;
+/// After this many bytes of requests, a connection leaves the rest of the turn to the others.
+pub(super) const SHARE_OF_TURN: usize = 128 << 10;
+/// A real one is 45 bytes long.
+const MAX_HANDSHAKE: usize = 4 << 10;
 /// The xid and the opcode.
 const REQUEST_HEADER: usize = 8;
 
@@ -30,6 +34,7 @@ impl Core {
             return;
         }
         if connection.input.is_empty() {
+            connection.outbox.be_frugal(self.is_short_of_memory());
             self.take_up(connection, &mut bytes);
             if connection.phase < Phase::Draining {
                 connection.input.extend_from_slice(bytes);
@@ -79,16 +84,20 @@ impl Core {
     fn take_up(&mut self, connection: &mut Connection, bytes: &mut &[u8]) {
         let may_answer = self.may_answer(connection);
         let mut prefetched = 0;
+        if std::mem::replace(&mut connection.effort_turn, self.turn) != self.turn {
+            connection.effort = 0;
+        }
         while matches!(connection.phase, Phase::Greeting | Phase::Open) {
             let mut rest = *bytes;
-            let body = match frame::split(&mut rest, self.settings.max_frame) {
+            let (limit, name) = match connection.phase {
+                Phase::Greeting => (MAX_HANDSHAKE, "it is not a handshake"),
+                _ => (self.settings.max_frame, "jute.maxbuffer"),
+            };
+            let body = match frame::split(&mut rest, limit) {
                 Ok(Some(body)) => body,
                 Ok(None) => return,
                 Err(error) => {
-                    tracing::warn!(
-                        "closing the connection from {}: {error} (jute.maxbuffer)",
-                        connection.peer
-                    );
+                    self.complain(connection, format_args!("{error} ({name})"));
                     return self.drain(connection);
                 }
             };
@@ -98,15 +107,22 @@ impl Core {
                 // These end when the socket takes the output, or when a pending write is answered.
                 _ if connection.outbox.is_over_budget()
                     || connection.deferred.len() >= READ_AHEAD
-                    || connection.pending.len() >= self.settings.outstanding_limit.max(1) =>
+                    || connection.pending.len() >= self.settings.outstanding_limit.max(1)
+                    || (!connection.pending.is_empty() && is_costly(body)) =>
                 {
+                    return;
+                }
+                _ if connection.effort >= SHARE_OF_TURN => {
+                    if !std::mem::replace(&mut connection.yielded, true) {
+                        self.yielded.push(connection.id);
+                    }
                     return;
                 }
                 _ if !self.is_writable && needs_room(body) => {
                     connection.awaits_room = true;
                     return;
                 }
-                _ if !may_answer || (self.is_throttling() && !connection.pending.is_empty()) => {
+                _ if !may_answer || self.throttles(connection, body.len()) => {
                     connection.heard = true;
                     return self.hold(connection);
                 }
@@ -120,6 +136,8 @@ impl Core {
                 }
             }
             connection.requests += 1;
+            connection.effort += REQUEST_HEADER + body.len();
+            connection.progress_at = self.now;
             *bytes = rest;
         }
     }
@@ -336,6 +354,7 @@ impl Core {
                 skip_acl: self.settings.skip_acl,
                 watches: &mut self.watches,
                 outbox: &mut connection.outbox,
+                effort: &mut connection.effort,
             }
             .answer(xid, read),
             Ok(Request::Sync { path }) => {
@@ -356,6 +375,14 @@ impl Core {
             }
         }
     }
+}
+
+/// Whether a frame holds a read whose cost the size of its reply does not bound. It is never
+/// deferred, since all that is deferred before a write must be answered in one step.
+#[inline]
+fn is_costly(frame: &[u8]) -> bool {
+    const COSTLY: [i32; 2] = [OpCode::GetAllChildrenNumber as i32, OpCode::GetEphemerals as i32];
+    split_header(frame).is_some_and(|(_, opcode, _)| COSTLY.contains(&opcode))
 }
 
 /// Whether a frame holds a write that a full disk must hold back.

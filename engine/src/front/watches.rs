@@ -1,6 +1,6 @@
 //! One core's watches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, hash_set};
 use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
@@ -16,10 +16,26 @@ pub(super) const PERSISTENT: Kinds = 4;
 pub(super) const RECURSIVE: Kinds = 8;
 pub(super) const ANY: Kinds = 15;
 
+/// What the tables take for one connection's watches on one path, besides the path.
+pub(super) const OVERHEAD: usize = 256;
+/// So that a connection with a million watches can close without holding up the others.
+pub(super) const FORGOTTEN_AT_ONCE: usize = 4096;
+
+/// The paths that one connection watches.
+#[derive(Default)]
+struct Watched {
+    paths: AHashSet<Arc<[u8]>>,
+    size: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Watches {
     by_path: AHashMap<Arc<[u8]>, BTreeMap<ConnectionId, Kinds>>,
-    by_connection: AHashMap<ConnectionId, AHashSet<Arc<[u8]>>>,
+    by_connection: AHashMap<ConnectionId, Watched>,
+    /// The paths of closed connections that are still in `by_path`.
+    departed: Vec<(ConnectionId, hash_set::IntoIter<Arc<[u8]>>)>,
+    /// The memory that the watches of open connections take.
+    size: usize,
     count: usize,
     /// With none, a change need not look at the paths above it.
     recursive: usize,
@@ -31,12 +47,27 @@ impl Watches {
         self.count
     }
 
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The connection whose watches take the most memory.
+    pub fn greediest(&self) -> Option<ConnectionId> {
+        self.by_connection.iter().map(|(&id, watched)| (watched.size, id)).max().map(|(_, id)| id)
+    }
+
     pub fn add(&mut self, connection: ConnectionId, path: &[u8], kind: Kinds) {
+        // So that forgetting keeps up, however fast watches come.
+        self.forget_departed(1);
         let path =
             self.by_path.get_key_value(path).map_or_else(|| path.into(), |(held, _)| held.clone());
         let kinds = self.by_path.entry(path.clone()).or_default().entry(connection).or_default();
         if *kinds == 0 {
-            self.by_connection.entry(connection).or_default().insert(path);
+            let watched = self.by_connection.entry(connection).or_default();
+            watched.size += path.len() + OVERHEAD;
+            self.size += path.len() + OVERHEAD;
+            watched.paths.insert(path);
         }
         if *kinds & kind == 0 {
             *kinds |= kind;
@@ -65,14 +96,34 @@ impl Watches {
             if watchers.is_empty() {
                 self.by_path.remove(path);
             }
-            self.by_connection.entry(connection).and_modify(|paths| _ = paths.remove(path));
+            if let Some(watched) = self.by_connection.get_mut(&connection) {
+                watched.paths.remove(path);
+                watched.size -= path.len() + OVERHEAD;
+                self.size -= path.len() + OVERHEAD;
+            }
         }
         removed != 0
     }
 
+    /// They are taken out of the table by [`Watches::forget_departed`].
     pub fn remove_all(&mut self, connection: ConnectionId) {
-        for path in self.by_connection.remove(&connection).unwrap_or_default() {
-            self.remove(connection, &path, ANY);
+        if let Some(Watched { paths, size }) = self.by_connection.remove(&connection) {
+            self.size -= size;
+            self.departed.push((connection, paths.into_iter()));
+        }
+    }
+
+    pub fn has_departed(&self) -> bool {
+        !self.departed.is_empty()
+    }
+
+    pub fn forget_departed(&mut self, count: usize) {
+        for _ in 0..count {
+            let Some((connection, paths)) = self.departed.last_mut() else { return };
+            match (*connection, paths.next()) {
+                (connection, Some(path)) => _ = self.remove(connection, &path, ANY),
+                (_, None) => _ = self.departed.pop(),
+            }
         }
     }
 

@@ -30,6 +30,12 @@ pub struct Config {
     pub client_tcp_keepalive: bool,
     /// For each client address. 0 means no limit.
     pub max_client_connections: usize,
+    /// For all addresses together. 0 means no limit.
+    pub max_connections: usize,
+    /// The bytes that all clients' unfinished requests and unsent replies may take.
+    pub buffers_limit: usize,
+    /// The bytes that the watches of one connection thread may take.
+    pub watches_limit: usize,
     pub handshake_timeout: Duration,
     /// The longest request, in bytes.
     pub max_frame: usize,
@@ -109,6 +115,9 @@ impl Config {
             listen_backlog: s.optional(&LISTEN_BACKLOG)?.filter(|&length| length > 0),
             client_tcp_keepalive: s.get(&CLIENT_TCP_KEEPALIVE)?,
             max_client_connections: s.get(&MAX_CLIENT_CONNECTIONS)?.max(0) as usize,
+            max_connections: s.get(&MAX_CONNECTIONS)?.max(0) as usize,
+            buffers_limit: (s.get(&BUFFERS_LIMIT)? as usize) << 20,
+            watches_limit: (s.get(&WATCHES_LIMIT)? as usize) << 20,
             handshake_timeout: millis(s.get(&HANDSHAKE_TIMEOUT)?),
             max_frame: s.get(&MAX_FRAME)? as usize,
             outstanding_limit: s.get(&OUTSTANDING_LIMIT)? as usize,
@@ -220,6 +229,7 @@ impl fmt::Debug for Config {
         }
         all_but_the_digest! {
             client_address listen_backlog client_tcp_keepalive max_client_connections
+            max_connections buffers_limit watches_limit
             handshake_timeout max_frame outstanding_limit four_letter_words
             tick min_session_timeout max_session_timeout
             data_dir data_log_dir snap_count snap_size_limit segment_size snap_retain_count

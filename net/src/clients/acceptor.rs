@@ -4,29 +4,86 @@ use std::collections::HashMap;
 use std::net::{IpAddr, TcpListener};
 use std::sync::{Arc, Weak};
 
+use rustix::process::{Resource, getrlimit};
+use zabra_config::Config;
+use zabra_engine::front::Complaints;
+
 use super::Mail;
-use crate::listen;
 use crate::mail::Mailbox;
+use crate::{clock, listen};
 
-/// Counts a connection against its address until it is dropped.
-pub type Ticket = Arc<()>;
+/// Descriptors that clients never get: for the log, snapshots, rings, and peers with their
+/// unfinished handshakes.
+const RESERVED_FILES: usize = 256;
+const RESERVED_PER_THREAD_OR_PEER: usize = 8;
 
-/// Runs for ever. `limit` is `maxClientCnxns`.
-pub fn accept(listener: &TcpListener, limit: usize, cores: &[Mailbox<Mail>]) {
-    let (mut by_address, mut prune_at) = (HashMap::<IpAddr, Weak<()>>::new(), 0);
-    let mut cores = cores.iter().cycle();
+/// Counts a connection against the limits until it is dropped.
+pub struct Ticket {
+    /// Given up as soon as the connection is over, while its socket may linger.
+    pub place: Option<Place>,
+    _descriptor: Arc<()>,
+}
+
+pub struct Place {
+    _of_address: Arc<()>,
+    _of_server: Arc<()>,
+}
+
+/// Each count is that of the clones of an `Arc`. A limit of 0 is none.
+struct Door {
+    by_address: HashMap<IpAddr, Weak<()>>,
+    prune_at: usize,
+    max_per_address: usize,
+    connections: Arc<()>,
+    max_connections: usize,
+    descriptors: Arc<()>,
+    reserved_files: usize,
+}
+
+impl Door {
+    fn admit(&mut self, address: IpAddr) -> Result<Ticket, String> {
+        // Read each time, so that an operator can raise it without a restart.
+        let files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
+        if Arc::strong_count(&self.descriptors) > files - self.reserved_files.min(files * 3 / 4) {
+            return Err(format!("the server needs the rest of its {files} open files (ulimit -n)"));
+        }
+        if (1..Arc::strong_count(&self.connections)).contains(&self.max_connections) {
+            return Err(format!("the server has {} connections (maxCnxns)", self.max_connections));
+        }
+        if self.by_address.len() >= self.prune_at {
+            self.by_address.retain(|_, places| places.strong_count() > 0);
+            self.prune_at = 2 * self.by_address.len() + 64;
+        }
+        let (places, limit) = (self.by_address.entry(address).or_default(), self.max_per_address);
+        if (1..=places.strong_count()).contains(&limit) {
+            return Err(format!("that address has {limit} connections (maxClientCnxns)"));
+        }
+        let of_address = places.upgrade().unwrap_or_default();
+        *places = Arc::downgrade(&of_address);
+        let place = Place { _of_address: of_address, _of_server: self.connections.clone() };
+        Ok(Ticket { place: Some(place), _descriptor: self.descriptors.clone() })
+    }
+}
+
+/// Runs for ever.
+pub fn accept(listener: &TcpListener, config: &Config, cores: &[Mailbox<Mail>]) {
+    let peers = config.ensemble.as_ref().map_or(0, |ensemble| ensemble.members.len());
+    let mut door = Door {
+        by_address: HashMap::new(),
+        prune_at: 0,
+        max_per_address: config.max_client_connections,
+        connections: Arc::default(),
+        max_connections: config.max_connections,
+        descriptors: Arc::default(),
+        reserved_files: RESERVED_FILES + RESERVED_PER_THREAD_OR_PEER * (cores.len() + peers),
+    };
+    let (mut cores, mut complaints) = (cores.iter().cycle(), Complaints::default());
     for (stream, peer) in listen::connections(listener) {
-        if by_address.len() >= prune_at {
-            by_address.retain(|_, tickets| tickets.strong_count() > 0);
-            prune_at = 2 * by_address.len() + 64;
+        match door.admit(peer.ip()) {
+            Ok(ticket) => {
+                cores.next().expect("there is a core").post(Mail::Accepted { stream, peer, ticket })
+            }
+            Err(reason) => complaints.warn(clock::now(), format_args!("refused {peer}: {reason}")),
         }
-        let tickets = by_address.entry(peer.ip()).or_default();
-        if limit > 0 && tickets.strong_count() >= limit {
-            tracing::warn!("refused {peer}: that address has {limit} connections (maxClientCnxns)");
-            continue;
-        }
-        let ticket = tickets.upgrade().unwrap_or_default();
-        *tickets = Arc::downgrade(&ticket);
-        cores.next().expect("there is a core").post(Mail::Accepted { stream, peer, ticket });
     }
 }

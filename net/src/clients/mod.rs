@@ -25,6 +25,8 @@ use crate::mail::Doorbell;
 use crate::monitor::{Probe, four_letter_word};
 use crate::reactor::{Completions, Reactor, Ring, Token};
 
+/// The kernel would otherwise hold megabytes for each client that does not read.
+pub const UNSENT_IN_KERNEL: u32 = 128 << 10;
 /// How long a client has to take its last bytes and close.
 const LINGER: Duration = Duration::from_secs(5);
 /// When to try again if the pipeline's ring was full.
@@ -159,7 +161,7 @@ impl Clients {
 
     #[inline]
     fn complete(&mut self, ring: &mut Ring, key: usize, completion: Completion) {
-        let socket = &mut self.sockets[key];
+        let (sockets, socket) = (self.sockets.len(), &mut self.sockets[key]);
         let has_failed = match (completion, &mut socket.stage) {
             (Completion::Received(bytes), &mut Stage::Connected(id)) => {
                 return self.front.receive(id, &bytes);
@@ -169,9 +171,12 @@ impl Clients {
                 return self.identify(key);
             }
             (Completion::Sent(buffer, result), stage) => {
-                let needs =
-                    if let Stage::Connected(id) = stage { self.front.needs(*id) } else { None };
-                socket.on_sent(buffer, needs.is_some_and(|needs| needs.send));
+                let mut has_more = false;
+                if let Stage::Connected(id) = *stage {
+                    self.front.on_sent(id);
+                    has_more = self.front.needs(id).is_some_and(|needs| needs.send);
+                }
+                socket.on_sent(buffer, has_more, sockets);
                 result.is_err()
             }
             (Completion::ReceiveEnded(end), stage) => {
@@ -225,7 +230,7 @@ impl Clients {
                     self.abort(ring, key);
                 } else if needs.send {
                     socket.send(ring, |buffer| self.front.take_output(id, buffer));
-                } else if needs.close {
+                } else if needs.close && !socket.is_sending() {
                     self.close(ring, key);
                 }
             }
@@ -247,7 +252,7 @@ impl Clients {
         if let Stage::Connected(id) = std::mem::replace(&mut socket.stage, Stage::Closing) {
             self.front.disconnect(id);
         }
-        socket.ticket = None;
+        socket.ticket.place = None;
         self.set_deadline(key, Some(self.now + LINGER));
         self.serve(ring, key);
     }

@@ -12,6 +12,8 @@ use crate::reactor::{Ring, Token};
 
 /// A buffer that a large reply has grown past this is not kept.
 const KEPT_BUFFER: usize = 64 << 10;
+/// What the sockets of a core may keep between them, if each keeps as much.
+const KEPT_BUFFERS: usize = 32 << 20;
 
 pub enum Stage {
     /// Too few bytes have come to tell a four-letter word from a handshake.
@@ -27,7 +29,7 @@ pub enum Stage {
 pub struct Socket {
     pub stream: Rc<TcpStream>,
     pub peer: SocketAddr,
-    pub ticket: Option<Ticket>,
+    pub ticket: Ticket,
     pub stage: Stage,
     pub deadline: Option<Time>,
     pub receiving: Option<OpId>,
@@ -42,7 +44,7 @@ impl Socket {
         Socket {
             stream: Rc::new(stream),
             peer,
-            ticket: Some(ticket),
+            ticket,
             stage: Stage::Opening(Vec::new()),
             deadline: None,
             receiving: None,
@@ -78,9 +80,10 @@ impl Socket {
     }
 
     #[inline]
-    pub fn on_sent(&mut self, mut buffer: Vec<u8>, has_more: bool) {
+    pub fn on_sent(&mut self, mut buffer: Vec<u8>, has_more: bool, sockets: usize) {
         buffer.clear();
-        let is_kept = has_more || buffer.capacity() <= KEPT_BUFFER;
+        let is_kept = has_more
+            || (buffer.capacity() <= KEPT_BUFFER && buffer.capacity() * sockets <= KEPT_BUFFERS);
         self.buffer = Some(if is_kept { buffer } else { Vec::new() });
     }
 }

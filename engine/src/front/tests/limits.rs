@@ -1,11 +1,11 @@
 //! What one client's haste or slowness costs the others.
 
-use zabra_proto::{Request, Write};
+use zabra_proto::{CreateMode, Read, Request, Write};
 
 use super::rig::*;
 use crate::front::leases::MAX_LINGER;
 use crate::front::{Feed, READ_AHEAD};
-use crate::state::testing::{create, set};
+use crate::state::testing::{create, create_as, set};
 
 const LARGE: &[u8] = &[7; 500_000];
 
@@ -36,7 +36,7 @@ fn a_client_that_does_not_read_is_not_read_from() {
     assert!(rig.needs(client).receive);
     rig.send(client, &vec![PING; READ_AHEAD / 12]);
     assert!(!rig.needs(client).receive);
-    let answers = rig.answers(client);
+    let answers: Vec<_> = (0..4).flat_map(|_| rig.exchange(client, &[])).collect();
     assert_eq!(answers.len(), 2 * OUTSTANDING_LIMIT + READ_AHEAD / 12);
     assert!(answers[1..2 * OUTSTANDING_LIMIT].iter().all(|answer| answer.get::<&[u8]>() == LARGE));
     assert!(rig.needs(client).receive);
@@ -127,4 +127,24 @@ fn writes_wait_for_room_while_everything_else_goes_on() {
     let answers = rig.exchange(writer, &[]);
     assert_eq!(xids(&answers), sent[1..]);
     assert!(answers.iter().all(|answer| answer.error().is_none()));
+}
+
+#[test]
+fn a_client_that_asks_for_much_work_gets_only_its_share_of_each_turn() {
+    let mut rig = Rig::new();
+    let (greedy, other) = (rig.open(0), rig.open(0));
+    let child = write(create_as("/n", CreateMode::PersistentSequential));
+    (0..10).for_each(|_| _ = rig.exchange(greedy, &[child; 500]));
+    rig.pass(INTERVAL, Rig::settle);
+
+    let count = Request::Read(Read::GetAllChildrenNumber { path: b"/" });
+    rig.send(greedy, &[child, count, count, count, child]);
+    assert_eq!(rig.commit(), 1, "the counts would else be answered all at once");
+    for _ in 0..3 {
+        let counted = rig.answers(greedy).pop().unwrap();
+        assert_eq!((counted.get::<u32>(), rig.fronts[0].next_deadline()), (5004, Some(rig.now)));
+        rig.send(other, &[PING]);
+        assert_eq!(rig.answers(other).len(), 1);
+        rig.catch_up();
+    }
 }

@@ -10,7 +10,7 @@ use zabra_proto::{
     SessionId, Write, Zxid, frame, xid,
 };
 
-use crate::front::{ConnectionId, Feed, Front, Needs, Settings};
+use crate::front::{ConnectionId, Feed, Front, Limits, Needs, Settings};
 use crate::state::testing::{Leader, PASSWORD};
 use crate::{Time, submission};
 
@@ -73,6 +73,7 @@ impl Rig {
         let mut settings = Settings {
             max_frame: MAX_FRAME,
             outstanding_limit: OUTSTANDING_LIMIT,
+            limits: Limits::default(),
             min_session_timeout: TIMEOUT / 2,
             max_session_timeout: TIMEOUT,
             handshake_timeout: Duration::from_secs(10),
@@ -194,6 +195,7 @@ impl Rig {
             assert!(is_ready, "output was not announced");
             let mut buffer = Vec::new();
             self.fronts[client.core].take_output(client.id, &mut buffer);
+            self.fronts[client.core].on_sent(client.id);
             bytes.append(&mut buffer);
         }
         let mut rest = &bytes[..];
