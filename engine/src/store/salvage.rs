@@ -185,6 +185,8 @@ impl Salvage {
         let (committed, last) = (self.state.committed(), self.kept());
         self.state.roll_back(committed);
         self.state.freeze();
+        self.state.commit(committed).publish();
+        self.state.tidy();
         let job = self.state.snapshot_job().expect("all is committed, and there are no readers");
         if let Done::Snapshotted(Err(error)) =
             store.perform(Chore::Snapshot { job, segment: 1, hash_key })

@@ -12,6 +12,7 @@ use super::Failure;
 pub const FOLDER: &str = "zabra";
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// A zoo.cfg, a dataDir, the zabra folder in one, or a single file
     path: PathBuf,
