@@ -74,8 +74,8 @@ impl<'a> Reading<'a> {
                 self.readable(path)?;
                 let count = match path {
                     // ZooKeeper takes `/` for a node below the empty path.
-                    [] => view.count_descendants(path::ROOT) + 1,
-                    _ => view.count_descendants(path),
+                    [] => view.descendants(path::ROOT) + 1,
+                    _ => view.descendants(path),
                 };
                 *self.effort += count * EFFORT_PER_NODE;
                 self.outbox.reply(xid, zxid, |out| _ = out.put(count as u32));

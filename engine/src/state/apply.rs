@@ -3,6 +3,7 @@
 use zabra_proto::jute::{Malformed, Put};
 use zabra_proto::{ErrorCode, EventType, MultiHeader, OpCode, Zxid, path};
 
+use super::descendants::counting_ancestors;
 use super::hidden::{self, Session};
 use super::{CONFIG_NODE, State, Undo};
 use crate::outcome::{Effect, Outcomes};
@@ -205,6 +206,9 @@ impl State {
             path: parent_path,
             acl: parent.acl(),
         });
+        for ancestor in counting_ancestors(parent_path) {
+            self.tree.count_deeper(zxid, ancestor, change)?;
+        }
 
         let index_key = match node.lifetime() {
             Lifetime::Persistent => None,

@@ -9,6 +9,7 @@
 use ahash::AHashMap;
 use zabra_proto::{EventType, OpCode, SessionId, Zxid, path};
 
+use super::descendants::counting_ancestors;
 use super::{State, Undo, hidden, quota};
 use crate::outcome::{Effect, Outcomes};
 use crate::submission::{Command, Submission};
@@ -38,13 +39,15 @@ impl State {
     /// Works towards closing `session` in the next transaction, at `zxid`, and takes the deletes
     /// off `budget`. True once that transaction is quick to apply.
     ///
-    /// From the first call until then, no other transaction may come without
-    /// [`State::abandon_close`].
+    /// Until then, no other transaction may come without [`State::abandon_close`].
     pub fn stage_close(&mut self, zxid: Zxid, session: SessionId, budget: &mut usize) -> bool {
         let count = self.head().ephemeral_count(session);
         if self.staged.is_none() && count <= *budget {
             *budget -= count;
             return true;
+        }
+        if *budget == 0 {
+            return false;
         }
         let mut staged = self.staged.take().unwrap_or_else(|| self.begin_staging(zxid, session));
         assert_eq!((staged.zxid, staged.session), (zxid, session), "one close at a time");
@@ -135,10 +138,16 @@ impl State {
             *losses.entry(path).or_default() += 1;
         }
         let deleted: i32 = losses.values().sum();
-        for (parent, lost) in losses {
-            self.tree.update(zxid, &parent, Body::default(), |meta| {
+        let mut deeper_losses = AHashMap::<&[u8], i32>::new();
+        for (parent, &lost) in &losses {
+            self.tree.update(zxid, parent, Body::default(), |meta| {
                 (meta.num_children, meta.pzxid) = (meta.num_children - lost, zxid.0);
             })?;
+            counting_ancestors(parent)
+                .for_each(|one| *deeper_losses.entry(one).or_default() += lost);
+        }
+        for (ancestor, lost) in deeper_losses {
+            self.tree.count_deeper(zxid, ancestor, -lost)?;
         }
         self.facts.ephemerals = self.facts.ephemerals.wrapping_sub(deleted as u64);
         self.tree

@@ -3,6 +3,7 @@
 mod apply;
 mod check;
 mod close;
+mod descendants;
 mod expiry;
 mod hidden;
 mod order;
@@ -273,6 +274,7 @@ fn plant(tree: &mut Tree) -> Result<(), Conflict> {
     for key in FIXED_NODES.into_iter().chain([hidden::SESSIONS, hidden::SWEPT, hidden::HISTORY]) {
         tree.add_key(Zxid::ZERO, key)?;
     }
+    tree.count_deeper(Zxid::ZERO, path::ROOT, 2)?;
     let mut acl = Vec::new();
     acl.put(READ_ONLY_ACL);
     tree.update(Zxid::ZERO, CONFIG_NODE, Body { data: None, acl: Some(&acl) }, |meta| {

@@ -453,3 +453,27 @@ fn a_sweep_finds_used_up_containers_and_overdue_ttl_nodes_only() {
     found.sort();
     assert_eq!(found, [&b"/overdue"[..], b"/used"]);
 }
+
+#[test]
+fn descendants_are_counted_at_every_depth() {
+    let mut client = Client::new();
+    let chain: Vec<_> = (1..=12).map(|depth| "/d".repeat(depth)).collect();
+    let assert_counts = |client: &Client| {
+        let tree = client.leader.state.head();
+        for path in chain.iter().map(String::as_bytes).chain([path::ROOT, b"/zookeeper"]) {
+            assert_eq!(tree.descendants(path), tree.count_descendants(path));
+        }
+    };
+    for path in &chain {
+        client.change(&[create(path), create_as(&format!("{path}/e"), Ephemeral)]);
+        assert_counts(&client);
+    }
+    assert_eq!(client.leader.state.head().descendants(b"/d"), 23);
+    client.leader.write(client.session, Write::CloseSession).unwrap();
+    assert_counts(&client);
+    client = Client::of(client.leader);
+    for path in chain.iter().rev() {
+        client.change(&[delete(path)]);
+        assert_counts(&client);
+    }
+}

@@ -111,7 +111,9 @@ impl Iterator for Batches {
             Header::at(&self.bytes, self.place)?;
         let start = self.place.offset as usize + HEADER_SIZE;
         let txns = self.bytes.get(start..start + length as usize)?;
-        if crc32c::crc32c(txns) != checksum || self.last.is_some_and(|last| last != previous) {
+        let fits = self.last.is_none_or(|last| last == previous)
+            && if txns.is_empty() { last == previous } else { last > previous };
+        if !fits || crc32c::crc32c(txns) != checksum {
             return None;
         }
         self.place.offset += padded(txns.len()) as u64;

@@ -21,6 +21,8 @@ pub struct Meta {
     pub cversion: i32,
     pub aversion: i32,
     pub num_children: i32,
+    /// The descendants other than the children, on nodes near enough to the root to count them.
+    pub deeper: i32,
     /// -1 for null data.
     pub data_length: i32,
     /// Stands in for the body in the digest, so a new child does not rehash its parent's data.
@@ -72,6 +74,7 @@ impl Meta {
             pair(self.version, self.cversion),
             pair(self.aversion, self.num_children),
             pair(self.data_length, self.body_hash as i32),
+            self.deeper as u64,
         ];
         xxh3_64_with_seed(words.map(u64::to_le_bytes).as_flattened(), key_hash.0)
     }

@@ -135,6 +135,7 @@ impl<'a> View<'a> {
         }
     }
 
+    /// By visiting them all.
     pub fn count_descendants(&self, path: &[u8]) -> usize {
         let mut count = 0;
         self.walk(path, |_, node| count += node.meta.num_children as usize);
