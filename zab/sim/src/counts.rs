@@ -37,6 +37,7 @@ counts! {
     Wipes "wiped disks",
     Pauses "pauses",
     Partitions "partitions and broken links",
+    HangUps "links that a member gave up",
     Transactions "transactions committed",
     Replies "replies checked",
     Syncs "of them to a sync",

@@ -84,7 +84,7 @@ impl Cluster {
     }
 
     pub(crate) fn transmit(&mut self, from: MemberId, to: MemberId, message: Message) {
-        self.oracle.ledger.on_sent(from, &message.body);
+        self.oracle.ledger.on_sent(from, to, &message.body);
         let Some(connection) = self.network.route(from, to).connection else { return };
         let buffer = &mut self.network.buffer;
         buffer.clear();

@@ -159,7 +159,10 @@ impl Cluster {
         let Some(process) = &mut self.machines[id].process else { return };
         match action {
             Action::Send(peer, message) => self.transmit(id, peer, message),
-            Action::HangUp(peer) => self.hang_up(id, peer, true),
+            Action::HangUp(peer) => {
+                self.counts[Count::HangUps] += 1;
+                self.hang_up(id, peer, true);
+            }
             Action::Write(write) => process.storage.start_write(write),
             Action::Chore(chore) => process.storage.add(chore),
             Action::Feed(lane, feed) => self.feed(id, lane, feed),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use zabra_engine::Time;
+use zabra_proto::Zxid;
 use zabra_zab::{Channel, MemberId, Stance};
 
 use crate::shape::{SHORT_SESSION_TIMEOUT, pick};
@@ -251,12 +252,17 @@ impl Storm {
             healthy.iter().filter(|&&peer| peer < id).for_each(|&peer| cluster.reconnect(id, peer));
         }
         let client = cluster.add_client(SESSION_TIMEOUT);
+        let ends = healthy.iter().chain([&outcast]).filter_map(|&id| cluster.replica(id));
+        let end = ends.map(|replica| replica.state().zxid()).fold(cluster.committed(), Zxid::max);
+        let marker = cluster.shape.first_counter;
+        let has_written =
+            |cluster: &Cluster| cluster.committed() > end && cluster.committed().counter() > marker;
         // The outcast may go on leading those who still hear it, so the client asks each in turn.
-        let has_session = healthy.iter().cycle().take(ATTEMPTS).any(|&member| {
+        let goes_on = healthy.iter().cycle().take(ATTEMPTS).any(|&member| {
             healthy.iter().for_each(|&id| cluster.start(id));
             cluster.dial(client, member);
-            cluster.run_at_most(LEADER_TIMEOUT, |cluster| cluster.is_connected(client))
+            cluster.run_at_most(LEADER_TIMEOUT, has_written)
         });
-        assert!(has_session, "a sound majority opens no session, with {outcast} in trouble");
+        assert!(goes_on, "a sound majority commits no new write, with {outcast} in trouble");
     }
 }

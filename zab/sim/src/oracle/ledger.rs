@@ -25,6 +25,8 @@ struct Epoch {
 struct Durable {
     last: Zxid,
     promised: u32,
+    /// The last epoch in which it backed a candidate, and which.
+    backed: (u32, MemberId),
     /// It has not caught up since it lost a disk, and with that what it had acknowledged.
     is_refilling: bool,
     is_filled: bool,
@@ -148,11 +150,15 @@ impl Ledger {
         assert!(self.disks[id].promised >= epoch, "member {id} acts on an unstored epoch {epoch}");
     }
 
-    pub fn on_sent(&self, id: MemberId, body: &Body) {
+    pub fn on_sent(&mut self, id: MemberId, to: MemberId, body: &Body) {
         let claimed = match body {
             Body::Ack { zxid } => *zxid,
             Body::Follow { epoch, position, .. } => {
                 self.expect_promised(id, *epoch);
+                if !self.epochs.contains_key(epoch) {
+                    let (last, rival) = std::mem::replace(&mut self.disks[id].backed, (*epoch, to));
+                    assert!(last < *epoch || rival == to, "{id} backs two in epoch {epoch}");
+                }
                 position.last()
             }
             _ => return,

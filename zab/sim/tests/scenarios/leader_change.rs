@@ -189,6 +189,20 @@ fn writes_in_flight_take_effect_once_however_the_leader_goes() {
 }
 
 #[test]
+fn what_a_leader_sent_in_its_last_epoch_does_not_disturb_its_next() {
+    story(Shape { first_counter: u32::MAX - 5, ..THREE }, |cluster| {
+        let (a, [_, c]) = cluster.elect();
+        let client = cluster.connect_to(a);
+        cluster.hold(a, c, is_proposal);
+        fill(cluster, client, 5);
+        assert_eq!(cluster.count(Count::Rollovers), 1);
+
+        cluster.reconnect(a, c);
+        assert_eq!((cluster.run_until_stable(), cluster.count(Count::HangUps)), (a, 0));
+    });
+}
+
+#[test]
 fn a_spent_counter_starts_a_new_epoch_and_no_client_notices() {
     for voters in [3, 1] {
         story(Shape { first_counter: u32::MAX - 20, ..Shape::voters(voters) }, |cluster| {
