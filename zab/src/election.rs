@@ -60,7 +60,8 @@ impl Looking {
         if member.now < self.defers_until && better().any(is_rival) {
             return None;
         }
-        let epoch = voters(member).map(|(_, status)| status.epoch).fold(promised, u32::max) + 1;
+        let latest = voters(member).map(|(_, status)| status.epoch).fold(promised, u32::max);
+        let epoch = latest.checked_add(1)?;
         let stands = can_win(member, epoch);
         if !stands && member.now >= self.defers_until {
             self.explain(member);

@@ -205,6 +205,7 @@ fn read_trailer(bytes: &[u8]) -> Option<Trailer> {
             .is_sorted();
     let content = checksums_offset as usize;
     let intact = in_order
+        && trailer.totals.keys < (summary_offset - index_offset) / 8
         && start - content == 4 * content.div_ceil(CHUNK_SIZE)
         && crc32c::crc32c(&bytes[content..bytes.len() - 4]) == trailer.checksum;
     intact.then_some(trailer)

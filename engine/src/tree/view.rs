@@ -126,7 +126,8 @@ impl<'a> View<'a> {
         while let Some(parent) = parents.pop() {
             encoded.clear();
             self.put_children(&parent, &mut encoded);
-            for name in names(&encoded) {
+            // An empty name would make the root its own child.
+            for name in names(&encoded).filter(|name| !name.is_empty()) {
                 child.clone_from(&parent);
                 child.extend((parent != path::ROOT).then_some(b'/'));
                 child.extend_from_slice(name);
