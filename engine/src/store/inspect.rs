@@ -16,6 +16,7 @@ use crate::txn::Batch;
 
 /// Where a batch's header has the salt.
 const SALT_OFFSET: usize = 12;
+const ANY_LOG: LogSettings = LogSettings { segment_size: u64::MAX, enabled: true };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileKind {
@@ -110,7 +111,8 @@ pub struct Inspector<D> {
 
 impl<D: Disk + Clone> Inspector<D> {
     pub fn new(disk: D, dirs: [PathBuf; 2]) -> Inspector<D> {
-        let mut store = Store::over(ReadOnly(disk), dirs, 0, 0);
+        let mut store = Store::unopened(ReadOnly(disk), dirs, ANY_LOG, 0);
+        store.least_segment_size = BLOCK as u64;
         let identity = [&store.log_dir, &store.data_dir]
             .into_iter()
             .find_map(|dir| store.read_identity(dir).ok().flatten());
@@ -123,8 +125,7 @@ impl<D: Disk + Clone> Inspector<D> {
     /// What a server that started now would have, or why it would refuse.
     pub fn recover(&self) -> Result<Recovered, StoreError> {
         let Store { disk, data_dir, log_dir, .. } = &self.store;
-        let settings = LogSettings { segment_size: u64::MAX, enabled: true };
-        let opened = Store::open(disk.clone(), [data_dir.clone(), log_dir.clone()], settings, 0);
+        let opened = Store::open(disk.clone(), [data_dir.clone(), log_dir.clone()], ANY_LOG, 0);
         opened.map(|(_, recovered)| recovered)
     }
 
@@ -147,7 +148,7 @@ impl<D: Disk + Clone> Inspector<D> {
             true => self.store.salt,
             false => own_salt(&bytes, number).unwrap_or_default(),
         };
-        let is_cut_short = (bytes.len() as u64) < self.store.least_segment_size.max(BLOCK as u64);
+        let is_cut_short = (bytes.len() as u64) < self.store.least_segment_size;
         Ok(Segment { pieces: pieces(bytes, salt, number), is_cut_short })
     }
 }
@@ -179,10 +180,4 @@ fn pieces(bytes: Bytes, salt: u64, segment: u64) -> Vec<Piece> {
         });
     }
     pieces
-}
-
-impl<D> Store<D> {
-    pub(super) fn over(disk: D, [data_dir, log_dir]: [PathBuf; 2], salt: u64, size: u64) -> Self {
-        Store { disk, data_dir, log_dir, salt, segment_size: size, least_segment_size: size }
-    }
 }

@@ -10,8 +10,9 @@ use std::path::PathBuf;
 use zabra_proto::Zxid;
 
 use super::inspect::{Inspector, Piece};
+use super::recovery::FIRST_SEGMENT;
 use super::segment::{Header, Index, LogWrite, Place, Span, padded};
-use super::{Chore, Disk, Done, Promise, SnapshotName, Store, StoreError};
+use super::{Chore, Disk, Done, LogSettings, Promise, SnapshotName, Store, StoreError};
 use crate::outcome::Outcomes;
 use crate::state::State;
 use crate::txn::{self, Batch};
@@ -66,7 +67,7 @@ impl<D: Disk + Clone> Inspector<D> {
         let (store, snapshots) = (&self.store, self.store.snapshots()?);
         let load = |&name| Some((name, self.snapshot(&store.snapshot_path(name)).ok()?));
         let (snapshot, state) = snapshots.iter().rev().find_map(load).unzip();
-        let outline = self.outline(snapshot.map_or(1, |name| name.segment))?;
+        let outline = self.outline(snapshot.map_or(FIRST_SEGMENT, |name| name.segment))?;
 
         let promised = store.read_identity(&store.data_dir).ok().flatten();
         let zxids = snapshots.iter().map(|name| name.zxid).chain([outline.highest]);
@@ -181,7 +182,8 @@ impl Salvage {
         salt: u64,
         hash_key: [u8; 16],
     ) -> Result<(), StoreError> {
-        let store = Store::over(disk, dirs, salt, self.segment_size);
+        let settings = LogSettings { segment_size: self.segment_size, enabled: true };
+        let store = Store::unopened(disk, dirs, settings, salt);
         let (committed, last) = (self.state.committed(), self.kept());
         self.state.roll_back(committed);
         self.state.freeze();
@@ -189,7 +191,7 @@ impl Salvage {
         self.state.tidy();
         let job = self.state.snapshot_job().expect("all is committed, and there are no readers");
         if let Done::Snapshotted(Err(error)) =
-            store.perform(Chore::Snapshot { job, segment: 1, hash_key })
+            store.perform(Chore::Snapshot { job, segment: FIRST_SEGMENT, hash_key })
         {
             return Err(error);
         }
@@ -197,16 +199,16 @@ impl Salvage {
         let seal = Batch { previous: last, last, txns: Default::default() };
         let (mut segment, mut offset) = (Vec::new(), 0);
         for Batch { previous, last, txns } in self.tail.into_iter().chain([seal]) {
-            let place = Place { salt, segment: 1, offset };
+            let place = Place { salt, segment: FIRST_SEGMENT, offset };
             offset += padded(txns.len()) as u64;
             let header = Header { place, previous, last, committed, length: 0, checksum: 0 };
             segment.extend(LogWrite::new(header, vec![txns]).parts.concat());
         }
         segment.resize(offset.max(self.segment_size) as usize, 0);
-        let file = store.segment_path(1);
+        let file = store.segment_path(FIRST_SEGMENT);
         let written = store.disk.write_from(&file, 0).and_then(|mut out| out.write_all(&segment));
         written.and_then(|()| store.disk.flush(&file)).map_err(StoreError::io(&file))?;
-        store.prepare(2, false)?;
+        store.prepare(FIRST_SEGMENT + 1, false)?;
 
         store.write_identity(&store.log_dir, Promise::BLANK)?;
         let promise = Promise { epoch: self.epoch, blank_until: Zxid::ZERO };

@@ -14,6 +14,7 @@ mod ensemble;
 mod failover;
 mod four_letter_words;
 mod handshake;
+mod inspect;
 mod limits;
 mod ordering;
 mod peers;

@@ -1,0 +1,205 @@
+//! `zabra inspect` and `zabra salvage`, on files that servers wrote.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use zabra_engine::store::BLOCK;
+use zabra_proto::jute::List;
+use zabra_proto::{Acl, Identity, Op, Zxid};
+
+use crate::harness::*;
+
+/// Runs a command beside a server's `zoo.cfg`. Returns its exit code and all that it printed.
+fn zabra(server: &Server, command: &str) -> (i32, String) {
+    let mut zabra = Command::new(ZABRA);
+    let output = zabra.args(command.split(' ')).current_dir(server.path("")).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), text)
+}
+
+#[track_caller]
+fn expect(server: &Server, command: &str, code: i32, parts: &[&str]) -> String {
+    let (exit, text) = zabra(server, command);
+    assert_eq!(exit, code, "{text}");
+    assert_mentions(&text, parts);
+    text
+}
+
+fn contents(server: &Server) -> Vec<(PathBuf, Vec<u8>)> {
+    let dirs = ["data/zabra", "log/zabra"].map(|dir| fs::read_dir(server.path(dir)).unwrap());
+    let files = dirs.into_iter().flatten().map(|entry| entry.unwrap().path());
+    files.map(|file| (file.clone(), fs::read(file).unwrap())).collect()
+}
+
+/// Creates `/a`, `/b` and `/c`, each in a batch of its own, and returns their zxids.
+fn write_three(server: &Server) -> [Zxid; 3] {
+    let mut client = server.connect();
+    ["/a", "/b", "/c"].map(|path| {
+        client.call(create(path, format!("value of {path}").as_bytes())).ok();
+        client.call(exists(path)).stat().czxid
+    })
+}
+
+/// Flips a bit of the log where it holds `text`.
+fn rot(server: &Server, text: &str) {
+    for file in server.segments() {
+        let mut bytes = fs::read(&file).unwrap();
+        if let Some(at) = bytes.windows(text.len()).position(|window| window == text.as_bytes()) {
+            bytes[at] ^= 1;
+            return fs::write(file, bytes).unwrap();
+        }
+    }
+    panic!("the log lacks {text}");
+}
+
+fn salvage(server: &mut Server, parts: &[&str]) {
+    expect(server, "salvage zoo.cfg --to new-data --log-to new-log", 0, parts);
+    server.configure("dataDir=new-data\ndataLogDir=new-log");
+}
+
+#[test]
+fn a_dump_shows_clients_text_as_text_and_no_secret() {
+    const HOSTILE: &str = "\x1b[2J\nstarts \"\u{9b}\u{202e}😀";
+    let mut server = Server::standalone(Cores::OneThread, "snapCount=4");
+    let (mut client, mut buffer) = (server.connect(), Vec::new());
+    let who = Identity { scheme: b"digest", id: b"me:thehash" };
+    let acl = List::build(&mut buffer, [Acl { perms: 3, who }]);
+    client.call(multi([create("/text", HOSTILE.as_bytes()), create("/bytes", b"\xff\0")])).ok();
+    client.call(Op::SetAcl { path: b"/text", acl, version: -1 }).ok();
+    let snapshots = server.snapshots().len();
+    wait_until("a snapshot with it all", || {
+        client.call(set("/", b"")).ok();
+        server.snapshots().len() > snapshots + 1
+    });
+    server.stop();
+    let before = contents(&server);
+
+    let escaped = r#"acl=["digest:me:x:rw"] data="\u{1b}[2J\nstarts \"\u{9b}\u{202e}😀""#;
+    let text = expect(&server, "inspect zoo.cfg --dump", 0, &[escaped, r#"data="\xff\0""#]);
+    let lines = expect(&server, "inspect data --log-dir log --dump --json", 0, &[]);
+    assert!(lines.bytes().all(|byte| byte == b'\n' || (b' '..=b'~').contains(&byte)));
+    let password = client.session.password;
+    let hex: String = password.iter().map(|byte| format!("{byte:02x}")).collect();
+    for secret in [&hex, &password.escape_ascii().to_string(), "thehash", "password"] {
+        assert!(!text.contains(secret) && !lines.contains(secret), "{secret}");
+    }
+
+    let lines: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(lines.len(), text.lines().count());
+    let find = |key: &str, value: &str| lines.iter().rfind(|line| line[key] == value).unwrap();
+    assert_eq!(find("op", "multi")["ops"][0]["data"], HOSTILE);
+    assert_eq!(find("path", "/bytes")["data"], json!({"hex": "ff00"}));
+    assert_eq!(find("type", "session")["id"], client.session.id.to_string());
+    assert_eq!(find("type", "starts")["last"], find("type", "txn")["zxid"]);
+    assert!(contents(&server) == before);
+}
+
+#[test]
+fn the_exit_code_tells_how_bad_it_is() {
+    let mut server = Server::standalone(Cores::OneThread, "snapCount=2");
+    let [a, b, _] = write_three(&server);
+    wait_until("a snapshot", || !server.snapshots().is_empty());
+    expect(&server, "salvage zoo.cfg", 2, &["stop it first"]);
+    server.stop();
+    expect(&server, "inspect zoo.cfg", 0, &["starts last="]);
+    expect(&server, "inspect log", 0, &["one of a member's two folders"]);
+    expect(&server, "salvage log --to new", 2, &["name its zoo.cfg"]);
+    expect(&server, "inspect .", 2, &["holds no data"]);
+    expect(&server, "inspect nowhere", 2, &["nowhere"]);
+
+    server.snapshots().iter().for_each(|file| fs::write(file, "rot").unwrap());
+    expect(&server, "inspect zoo.cfg", 1, &["damage file=\"data/zabra/snapshot-", "starts last="]);
+
+    rot(&server, "value of /b");
+    let place = format!("after={a} last={b}");
+    expect(&server, "inspect zoo.cfg", 3, &[&place, "refused reason="]);
+    let aside = "data/zabra/damaged-7-log-0000000000000001";
+    fs::rename(&server.segments()[0], server.path(aside)).unwrap();
+    expect(&server, &format!("inspect {aside} --dump"), 1, &[&place, "value of /c"]);
+}
+
+#[test]
+fn a_salvaged_server_starts_with_the_prefix_and_reuses_no_zxid() {
+    let mut server = Server::standalone(Cores::OneThread, "");
+    let [a, b, c] = write_three(&server);
+    server.stop();
+    rot(&server, "value of /b");
+    assert_eq!(server.refused_start().0, 3);
+    let before = contents(&server);
+
+    let account = format!(
+        "Gives up all after {a}, up to and including {c}:\n  after {a} up to {b}: unreadable\n  \
+         after {b} up to {c}: readable, transactions: 1\n"
+    );
+    expect(&server, "salvage zoo.cfg", 0, &[&account, "Nothing was written"]);
+    let rest = expect(&server, &format!("inspect zoo.cfg --after {a}"), 3, &["value of /c"]);
+    assert!(!rest.contains("value of /a"));
+    expect(&server, "salvage zoo.cfg --to data", 2, &["is not empty"]);
+    salvage(&mut server, &[&account]);
+    assert!(contents(&server) == before);
+
+    server.start();
+    let mut client = server.resume(Session { last_zxid: c, ..Session::NEW }).unwrap();
+    assert_eq!(client.call(list("/")).children(), ["a", "zookeeper"]);
+    assert!(client.call(set("/a", b"")).stat().mzxid.epoch() > c.epoch());
+}
+
+#[test]
+fn a_salvage_goes_past_a_damaged_seal_and_lost_identities() {
+    let mut server = Server::standalone(Cores::OneThread, "");
+    let is_seal = |block: &[u8]| block.starts_with(b"ZABRALOG") && block[36..44] == block[44..52];
+    let file = server.segments().remove(0);
+    let seal = wait_for("a seal", || fs::read(&file).unwrap().chunks(BLOCK).position(is_seal));
+    write_three(&server);
+    server.stop();
+    let mut bytes = fs::read(&file).unwrap();
+    bytes[seal * BLOCK..][..BLOCK].fill(0);
+    fs::write(file, bytes).unwrap();
+    for identity in ["data/zabra/identity", "log/zabra/identity"] {
+        fs::remove_file(server.path(identity)).unwrap();
+    }
+
+    salvage(&mut server, &["would refuse", "Gives up nothing"]);
+    server.start();
+    assert!(server.connect().sees("/c"));
+}
+
+/// Stops three members that have all logged `/a`, `/b` and `/c`, and damages `/b` on the first two.
+fn with_a_damaged_majority() -> Cluster {
+    let mut cluster = Cluster::of_three(Cores::OneThread, "");
+    write_three(&cluster[0]);
+    for member in &cluster.members {
+        let mut client = member.connect();
+        client.call(sync()).ok();
+        wait_until("its log to have it all", || member.has_logged("value of /c"));
+    }
+    cluster.members.iter_mut().for_each(Server::stop);
+    cluster.members[..2].iter().for_each(|member| rot(member, "value of /b"));
+    cluster
+}
+
+#[test]
+fn a_salvaged_member_makes_a_quorum_with_an_intact_one_whose_history_wins() {
+    let mut cluster = with_a_damaged_majority();
+    salvage(&mut cluster[0], &["Gives up all after"]);
+    [0, 2].into_iter().for_each(|index| cluster[index].launch());
+    assert_eq!(cluster.leader_among(&[0, 2]), 2);
+    assert_eq!(cluster[0].connect().call(list("/")).children(), ["a", "b", "c", "zookeeper"]);
+}
+
+#[test]
+fn salvaged_members_go_on_alone_and_one_that_returns_later_takes_their_history() {
+    let mut cluster = with_a_damaged_majority();
+    for member in &mut cluster.members[..2] {
+        salvage(member, &["Gives up all after"]);
+        member.launch();
+    }
+    cluster.leader_among(&[0, 1]);
+    cluster[0].connect().call(create("/new", b"")).ok();
+    cluster.start();
+    for member in &cluster.members {
+        assert_eq!(member.connect().call(list("/")).children(), ["a", "new", "zookeeper"]);
+    }
+}
