@@ -7,13 +7,15 @@ use zabra_engine::front;
 use zabra_engine::state::{Rules, SweepRules};
 use zabra_engine::store::{BLOCK, LogSettings};
 use zabra_engine::txn::Lane;
-use zabra_zab::SnapshotRules;
+use zabra_zab::{Slices, SnapshotRules};
 
 const SEGMENT_SIZE: u64 = 16 << 20;
 /// A segment is read whole, and each costs a few flushes to prepare.
 const SEGMENT_SIZES: std::ops::RangeInclusive<u64> = 256 << 10..=256 << 20;
 /// At a gigabit a second, this fills a link with 100 ms of delay.
 const WINDOW: usize = 16 << 20;
+/// A slice takes about this long.
+const SLICES: Slices = Slices { nodes: 2048, interval: Duration::from_millis(1) };
 
 pub fn log(config: &Config) -> LogSettings {
     let size = config.segment_size.unwrap_or(SEGMENT_SIZE);
@@ -72,6 +74,7 @@ pub fn replica(config: &Config, lanes: Lane) -> zabra_zab::Settings {
             retain: config.snap_retain_count,
             purge_interval: config.purge_interval,
         },
+        slices: SLICES,
         window: WINDOW,
         first_counter: config.first_counter,
     };

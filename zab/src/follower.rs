@@ -1,5 +1,7 @@
 //! Following a leader, as a voter or as an observer.
 
+use std::collections::VecDeque;
+
 use zabra_engine::Time;
 use zabra_engine::store::Chore;
 use zabra_engine::txn::Batch;
@@ -33,6 +35,9 @@ pub struct Follower {
     offered: Zxid,
     acked: Option<Zxid>,
     progress_at: Time,
+    /// Proposals not yet accepted. They outlast a step only behind a large session close.
+    waiting: VecDeque<Proposal>,
+    next_slice: Time,
 }
 
 impl Follower {
@@ -48,6 +53,8 @@ impl Follower {
             offered: Zxid::ZERO,
             acked: None,
             progress_at: member.now,
+            waiting: VecDeque::new(),
+            next_slice: member.now,
         }
     }
 
@@ -107,15 +114,12 @@ impl Follower {
                 }
             }
             (Phase::Streaming, Body::Propose { previous, last, digest, committed, txns })
-                if previous == member.journal.last() =>
+                if previous
+                    == self.waiting.back().map_or(member.journal.last(), |one| one.batch.last) =>
             {
                 self.committed = committed;
                 let batch = Batch { previous, last, txns: txns.0 };
-                if !member.journal.accept(Proposal { batch, digest }) {
-                    tracing::error!("at {last}, this member's state differs from the leader's");
-                    self.phase = Phase::Disputing(last);
-                    self.send(member, Body::Dispute {});
-                }
+                self.waiting.push_back(Proposal { batch, digest });
             }
             (Phase::Streaming | Phase::Disputing(_), Body::Commit { committed })
             | (Phase::Disputing(_), Body::Propose { committed, .. }) => self.committed = committed,
@@ -144,6 +148,9 @@ impl Follower {
     }
 
     pub fn advance(&mut self, member: &mut Member) -> Result<(), Fault> {
+        if member.now >= self.next_slice {
+            self.accept_waiting(member);
+        }
         match self.phase {
             Phase::Settling if member.is_settled() => {
                 self.phase = Phase::Asked;
@@ -163,6 +170,31 @@ impl Follower {
             member.hang_up(self.leader, "it sent nothing to catch up with for initLimit ticks");
         }
         Ok(())
+    }
+
+    fn accept_waiting(&mut self, member: &mut Member) {
+        let mut budget = member.settings.slices.nodes;
+        while let Some(proposal) =
+            self.waiting.pop_front_if(|next| member.journal.prepare(&next.batch, &mut budget))
+        {
+            let last = proposal.batch.last;
+            if !member.journal.accept(proposal) {
+                tracing::error!("at {last}, this member's state differs from the leader's");
+                self.phase = Phase::Disputing(last);
+                self.waiting.clear();
+                self.send(member, Body::Dispute {});
+            }
+        }
+        if !self.waiting.is_empty() {
+            self.next_slice = member.now + member.settings.slices.interval;
+            // Its last acknowledgement is repeated, to show the leader that it makes progress.
+            (self.acked, self.progress_at) = (None, member.now);
+        }
+    }
+
+    /// When it has more to do without a message.
+    pub fn next_slice(&self) -> Option<Time> {
+        (!self.waiting.is_empty()).then_some(self.next_slice)
     }
 
     fn stream(&mut self, member: &mut Member) {

@@ -8,7 +8,7 @@ use zabra_engine::outcome::Outcomes;
 use zabra_engine::state::{ApplyError, State};
 use zabra_engine::store::{Log, LogWrite};
 use zabra_engine::tree::CommitMark;
-use zabra_engine::txn::Batch;
+use zabra_engine::txn::{self, Batch, Change};
 use zabra_proto::Zxid;
 
 use crate::Position;
@@ -128,6 +128,16 @@ impl Journal {
     pub fn on_unreadable(&mut self, zxid: Zxid) {
         self.unreadable_until = self.unreadable_until.max(zxid);
         self.growth.is_suspect |= self.state.base().is_none_or(|base| base.zxid() < zxid);
+    }
+
+    /// Works towards the session close that a leader's next batch may begin with, which is where
+    /// a leader puts a large one. True once the batch is quick to accept.
+    pub fn prepare(&mut self, batch: &Batch, budget: &mut usize) -> bool {
+        let close = txn::split(&batch.txns).next().and_then(Result::ok).filter(|first| {
+            first.changes().next() == Some(Ok(Change::CloseSession))
+                && Some(first.header.zxid) == self.last.next()
+        });
+        close.is_none_or(|txn| self.state.stage_close(txn.header.zxid, txn.header.session, budget))
     }
 
     /// Applies and logs a leader's batch, unless that gives another state than the leader's.

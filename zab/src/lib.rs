@@ -26,4 +26,4 @@ mod snapshots;
 pub use interface::{Action, Clock, Fault, Input, Mode, Summary};
 pub use message::{Body, Channel, Message, Payload, Position, Stance, Status};
 pub use replica::Replica;
-pub use settings::{MemberId, Settings, SnapshotRules};
+pub use settings::{MemberId, Settings, Slices, SnapshotRules};

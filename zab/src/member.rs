@@ -75,6 +75,12 @@ impl Member {
         self.unsettled == 0 && self.journal.log.is_idle()
     }
 
+    /// A snapshot begun during an installation would be named after the leader's, and outrank it.
+    /// One begun while a close is staged would have that start again.
+    pub fn may_snapshot(&self) -> bool {
+        !self.is_installing && !self.journal.state.is_staging()
+    }
+
     /// Makes the history up to `zxid` final, and lets the cores show it.
     pub fn commit(&mut self, zxid: Zxid) {
         if zxid <= self.journal.committed() {

@@ -327,6 +327,7 @@ impl Replica {
         if let Role::Leading(leader) = std::mem::replace(&mut self.role, Role::Unfit) {
             leader.step_down(&mut self.member);
         }
+        self.member.journal.state.abandon_close();
         self.member.origin.rewind();
         self.turn += 1;
         self.role = next(&mut self.member, self.turn);
@@ -358,8 +359,7 @@ impl Replica {
         if !garbage.is_empty() {
             member.actions.push(Action::Chore(Chore::Discard(Box::new(garbage))));
         }
-        // A snapshot begun now would be named after the leader's, and outrank it.
-        if !member.is_installing {
+        if member.may_snapshot() {
             let chore =
                 self.snapshots.next_chore(&mut member.journal, member.now, &mut member.random);
             member.actions.extend(chore.map(Action::Chore));
@@ -377,18 +377,20 @@ impl Replica {
 
     /// When [`Replica::step`] is due even without inputs.
     pub fn next_deadline(&self) -> Option<Time> {
-        let Member { journal, peers, now, is_installing, .. } = &self.member;
+        let Member { journal, peers, now, .. } = &self.member;
         let role = match &self.role {
             Role::Looking(looking) => looking.next_deadline(*now),
             Role::Leading(leader) => leader.next_deadline(),
-            Role::Unfit | Role::Following(_) => None,
+            Role::Following(follower) => follower.next_slice(),
+            Role::Unfit => None,
         };
         let stop_limit = if matches!(self.role, Role::Unfit) { STOP_LIMIT } else { HANDOVER_LIMIT };
         let deadlines = [
             role,
             peers.next_deadline(),
             journal.log.next_deadline().filter(|_| !self.holds_log()),
-            self.snapshots.next_deadline().filter(|_| !is_installing),
+            self.snapshots.next_deadline().filter(|_| self.member.may_snapshot()),
+            (!journal.state.is_tidy()).then_some(*now),
             journal.state.awaits_readers().then_some(self.next_nudge),
             self.told_to_stop_at.map(|told_at| told_at + stop_limit),
         ];

@@ -30,6 +30,7 @@ pub struct Settings {
     pub rules: Rules,
     pub sweeps: SweepRules,
     pub snapshots: SnapshotRules,
+    pub slices: Slices,
     /// How many bytes of recent history stay in memory, and how many may be on their way to a
     /// follower.
     pub window: usize,
@@ -44,6 +45,15 @@ pub struct SnapshotRules {
     pub retain: usize,
     /// The least time between purges, or `None` for no purging.
     pub purge_interval: Option<Duration>,
+}
+
+/// The pace at which closing sessions lose their ephemeral nodes. Between two slices, the member
+/// answers its clients and peers.
+#[derive(Clone, Copy, Debug)]
+pub struct Slices {
+    pub nodes: usize,
+    /// From the start of one slice to the start of the next.
+    pub interval: Duration,
 }
 
 impl Settings {

@@ -77,7 +77,7 @@ impl<'a> Reading<'a> {
                     [] => view.descendants(path::ROOT) + 1,
                     _ => view.descendants(path),
                 };
-                *self.effort += count * EFFORT_PER_NODE;
+                *self.effort += if View::keeps_count(path) { 0 } else { count * EFFORT_PER_NODE };
                 self.outbox.reply(xid, zxid, |out| _ = out.put(count as u32));
             }
             Read::GetEphemerals { prefix } => {

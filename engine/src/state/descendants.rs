@@ -26,12 +26,17 @@ impl Tree {
 }
 
 impl View<'_> {
+    /// Whether [`View::descendants`] of `path` need not visit them.
+    pub fn keeps_count(path: &[u8]) -> bool {
+        path.iter().filter(|&&byte| byte == b'/').count() <= COUNTED_DEPTH
+    }
+
     pub fn descendants(&self, path: &[u8]) -> usize {
-        match path.iter().filter(|&&byte| byte == b'/').count() {
-            ..=COUNTED_DEPTH => {
+        match Self::keeps_count(path) {
+            true => {
                 self.node(path).map_or(0, |node| node.meta.num_children + node.meta.deeper) as usize
             }
-            _ => self.count_descendants(path),
+            false => self.count_descendants(path),
         }
     }
 }

@@ -34,6 +34,8 @@ counts! {
     InterruptedWrites "log writes cut short",
     Mishaps "crashes and errors inside file work",
     HungDisks "hung disks",
+    FullDisks "full disks",
+    Repairs "damaged members that started over",
     Wipes "wiped disks",
     Pauses "pauses",
     Partitions "partitions and broken links",
@@ -45,6 +47,7 @@ counts! {
     ReplayedEvents "of them after a reconnection",
     Resumes "sessions resumed",
     Expiries "sessions expired",
+    StagingSteps "steps with a session close half staged",
     StaleWrites "writes refused after a session moved",
 }
 

@@ -103,8 +103,10 @@ impl Cluster {
     fn audit(&mut self) {
         let is_at_rest = |cluster: &Cluster| {
             let committed = cluster.committed();
-            let has_all =
-                |id| cluster.replica(id).is_some_and(|one| one.state().zxid() == committed);
+            let has_all = |id| {
+                let state = cluster.replica(id).map(|replica| replica.state());
+                state.is_some_and(|state| state.zxid() == committed && !state.is_staging())
+            };
             cluster.shape.members().all(has_all) && cluster.stable_leader(committed).is_some()
         };
         // A member may yet act on an order to stop, or on a failure, from before the faults ended.

@@ -6,7 +6,7 @@ use zabra_engine::front;
 use zabra_engine::state::{Rules, SweepRules};
 use zabra_engine::store::{BLOCK, LogSettings};
 use zabra_engine::txn::Lane;
-use zabra_zab::{MemberId, Settings, SnapshotRules};
+use zabra_zab::{MemberId, Settings, Slices, SnapshotRules};
 
 pub const LEADER_TIMEOUT: Duration = Duration::from_millis(200);
 pub const SYNC_LIMIT: Duration = Duration::from_millis(300);
@@ -26,6 +26,7 @@ pub struct Shape {
     pub lanes: Lane,
     pub segment_blocks: u64,
     pub window: usize,
+    pub slices: Slices,
     /// How many transactions there are between snapshots.
     pub snapshot_after: Option<u64>,
     pub retain: usize,
@@ -45,6 +46,7 @@ impl Shape {
             lanes: 2,
             segment_blocks: 4,
             window: 16 << 10,
+            slices: Slices { nodes: 2, interval: Duration::from_millis(1) },
             snapshot_after: None,
             retain: 1,
             first_counter: 0,
@@ -67,6 +69,10 @@ impl Shape {
             lanes: random.u16(1..=2),
             segment_blocks: random.u64(2..=8),
             window: pick(random, [300, 1500, 6000, 50_000]),
+            slices: Slices {
+                nodes: pick(random, [1, 1, 1, 1000]),
+                interval: Duration::from_micros(pick(random, [100, 3000, 20_000])),
+            },
             snapshot_after: pick(random, [None, Some(12), Some(30), Some(60)]),
             retain: pick(random, [1, 1, 2, 3]),
             first_counter: pick(random, [0, 0, 0, 0, u32::MAX - 10, u32::MAX - 40]),
@@ -115,6 +121,7 @@ impl Shape {
                 retain: self.retain,
                 purge_interval: Some(Duration::ZERO),
             },
+            slices: self.slices,
             window: self.window,
             first_counter: self.first_counter,
         }

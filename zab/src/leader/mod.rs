@@ -92,7 +92,7 @@ impl Leader {
             Body::Submit { .. } if self.retiring_since.is_some() => {}
             Body::Submit { first, submissions } if first.origin.member == from => {
                 if sequencer.order(member, first, &submissions.0).is_err() {
-                    member.hang_up(from, "it forwarded writes that are malformed or out of order");
+                    member.hang_up(from, sequencer::BAD_SUBMISSIONS);
                 }
                 learner.awaited = member.journal.state.zxid();
             }

@@ -1,5 +1,11 @@
 //! Giving writes their zxids: the clients' writes, and the leader's own.
+//!
+//! A session close with too many nodes for one step is staged over several, and all other writes
+//! wait behind it.
 
+use std::collections::VecDeque;
+
+use bytes::Bytes;
 use zabra_engine::Time;
 use zabra_engine::state::{Draft, Expiry, Stamp, Sweeper};
 use zabra_engine::submission;
@@ -8,8 +14,10 @@ use zabra_engine::txn::{Batch, Change, Serial};
 use zabra_proto::jute::Malformed;
 use zabra_proto::{SessionId, Zxid};
 
+use crate::Slices;
 use crate::member::Member;
 
+pub const BAD_SUBMISSIONS: &str = "it forwarded writes that are malformed or out of order";
 /// A batch this large leaves for the followers even while the disk is busy.
 const FULL_BATCH: usize = 1 << 20;
 /// So that a mass expiry does not hold up other clients.
@@ -21,6 +29,13 @@ pub struct Sequencer {
     sweeper: Sweeper,
     /// The zxid of the latest expiry.
     pub last_expiry: Zxid,
+    /// A session whose time is up, and whose close is not ordered yet.
+    expiring: Option<SessionId>,
+    /// Clients' writes that wait for a close: the one above, or one among the first of these.
+    backlog: VecDeque<(Serial, Bytes)>,
+    /// How many more nodes closes may delete before the next slice.
+    budget: usize,
+    next_slice: Time,
 }
 
 impl Sequencer {
@@ -34,7 +49,16 @@ impl Sequencer {
         journal.state.order_own(stamp, SessionId::NONE, marker, &mut draft);
         let (expiry, sweeper) =
             (Expiry::new(settings.tick), Sweeper::new(settings.sweeps, member.now));
-        let mut sequencer = Sequencer { draft, expiry, sweeper, last_expiry: Zxid::ZERO };
+        let mut sequencer = Sequencer {
+            draft,
+            expiry,
+            sweeper,
+            last_expiry: Zxid::ZERO,
+            expiring: None,
+            backlog: VecDeque::new(),
+            budget: 0,
+            next_slice: member.now,
+        };
         sequencer.cut(member);
         sequencer
     }
@@ -49,12 +73,29 @@ impl Sequencer {
         &mut self,
         member: &mut Member,
         first: Serial,
-        submissions: &[u8],
+        submissions: &Bytes,
     ) -> Result<(), Malformed> {
+        if self.is_closing() || !self.order_now(member, first, submissions)? {
+            self.backlog.push_back((first, submissions.clone()));
+        }
+        Ok(())
+    }
+
+    fn is_closing(&self) -> bool {
+        self.expiring.is_some() || !self.backlog.is_empty()
+    }
+
+    /// False if it has stopped at a close that needs more slices.
+    fn order_now(
+        &mut self,
+        member: &mut Member,
+        first: Serial,
+        submissions: &[u8],
+    ) -> Result<bool, Malformed> {
         let ordered = member.journal.state.last_serial(first.origin);
         let Some(repeated) = (ordered + 1).checked_sub(first.number) else {
             // After the counter ran out, writes are left for the next epoch.
-            return Self::next_stamp(member).map_or(Ok(()), |_| Err(Malformed));
+            return Self::next_stamp(member).map_or(Ok(true), |_| Err(Malformed));
         };
         let mut submissions = submission::split(submissions).skip(repeated as usize).peekable();
         let mut serial = Serial { number: ordered, ..first };
@@ -64,17 +105,36 @@ impl Sequencer {
             let paths = group.iter().filter_map(|submission| submission.as_ref().ok()?.path());
             member.journal.state.head().prefetch(paths);
             for submission in group.drain(..) {
-                let Some(stamp) = Self::next_stamp(member) else { return Ok(()) };
+                let Some(stamp) = Self::next_stamp(member) else { return Ok(true) };
+                let submission = submission?;
+                if let Some(session) = member.journal.state.would_close(&submission)
+                    && !self.prepare_close(member, stamp, session)
+                {
+                    return Ok(false);
+                }
                 serial.number += 1;
                 let (state, rules) = (&mut member.journal.state, member.settings.rules);
-                let opened = state.order(stamp, serial, submission?, rules, &mut self.draft);
+                let opened = state.order(stamp, serial, submission, rules, &mut self.draft);
                 self.keep_alive(member, opened);
                 if self.draft.txns.len() >= FULL_BATCH {
                     self.cut(member);
                 }
             }
         }
-        Ok(())
+        Ok(true)
+    }
+
+    /// Takes the close of `session` a slice further, if one is due. True once it can be ordered.
+    fn prepare_close(&mut self, member: &mut Member, stamp: Stamp, session: SessionId) -> bool {
+        if member.now >= self.next_slice {
+            let Slices { nodes, interval } = member.settings.slices;
+            (self.budget, self.next_slice) = (nodes, member.now + interval);
+        }
+        if member.journal.state.head().ephemeral_count(session) > self.budget {
+            // Followers look for a large close at the start of a batch.
+            self.cut(member);
+        }
+        member.journal.state.stage_close(stamp.zxid, session, &mut self.budget)
     }
 
     /// Gives each session a whole timeout, and the time that its next report may take to be made.
@@ -88,17 +148,17 @@ impl Sequencer {
         }
     }
 
-    /// Closes the sessions, and deletes the containers and TTL nodes, whose time is up.
+    /// Goes on with what waits for a close. Then closes the sessions, and deletes the containers
+    /// and TTL nodes, whose time is up.
     pub fn expire(&mut self, member: &mut Member) {
         for _ in 0..EXPIRIES_AT_ONCE {
+            if !self.close_expiring(member) || !self.order_backlog(member) {
+                return;
+            }
             let Some(stamp) = Self::next_stamp(member) else { return };
             let state = &mut member.journal.state;
             if let Some(session) = self.expiry.pop_expired(member.now) {
-                if state.head().session(session).is_some() {
-                    tracing::debug!("session {session} has expired");
-                    state.order_own(stamp, session, Change::CloseSession, &mut self.draft);
-                    self.last_expiry = stamp.zxid;
-                }
+                self.expiring = state.head().session(session).map(|_| session);
             } else if let Some(path) = self.sweeper.poll(member.now, member.wall_ms, state.head()) {
                 let delete = Change::Delete { path: &path };
                 state.order_own(stamp, SessionId::NONE, delete, &mut self.draft);
@@ -106,6 +166,39 @@ impl Sequencer {
                 return;
             }
         }
+        self.close_expiring(member);
+    }
+
+    /// False if it needs more slices.
+    fn close_expiring(&mut self, member: &mut Member) -> bool {
+        let Some((session, stamp)) = self.expiring.zip(Self::next_stamp(member)) else {
+            return true;
+        };
+        if self.expiry.keeps(session) {
+            // Its client has been heard from, and may already have been told that all is well.
+            member.journal.state.abandon_close();
+        } else if self.prepare_close(member, stamp, session) {
+            tracing::debug!("session {session} has expired");
+            member.journal.state.order_own(stamp, session, Change::CloseSession, &mut self.draft);
+            self.last_expiry = stamp.zxid;
+        } else {
+            return false;
+        }
+        self.expiring = None;
+        true
+    }
+
+    /// False if a close in it needs more slices.
+    fn order_backlog(&mut self, member: &mut Member) -> bool {
+        while let Some((first, submissions)) = self.backlog.front().cloned() {
+            match self.order_now(member, first, &submissions) {
+                Ok(true) => {}
+                Ok(false) => return false,
+                Err(Malformed) => member.hang_up(first.origin.member, BAD_SUBMISSIONS),
+            }
+            self.backlog.pop_front();
+        }
+        true
     }
 
     /// Makes a batch of what has been ordered since the last one.
@@ -124,6 +217,9 @@ impl Sequencer {
     }
 
     pub fn next_deadline(&self) -> Time {
+        if self.is_closing() {
+            return self.next_slice;
+        }
         self.expiry.next_deadline().into_iter().fold(self.sweeper.next_deadline(), Time::min)
     }
 }

@@ -133,16 +133,16 @@ fn writes_wait_for_room_while_everything_else_goes_on() {
 fn a_client_that_asks_for_much_work_gets_only_its_share_of_each_turn() {
     let mut rig = Rig::new();
     let (greedy, other) = (rig.open(0), rig.open(0));
-    let child = write(create_as("/n", CreateMode::PersistentSequential));
+    let child = write(create_as("/n", CreateMode::EphemeralSequential));
     (0..10).for_each(|_| _ = rig.exchange(greedy, &[child; 500]));
     rig.pass(INTERVAL, Rig::settle);
 
-    let count = Request::Read(Read::GetAllChildrenNumber { path: b"/" });
-    rig.send(greedy, &[child, count, count, count, child]);
-    assert_eq!(rig.commit(), 1, "the counts would else be answered all at once");
+    let search = Request::Read(Read::GetEphemerals { prefix: b"/none" });
+    rig.send(greedy, &[child, search, search, search, child]);
+    assert_eq!(rig.commit(), 1, "the searches would else be answered all at once");
     for _ in 0..3 {
-        let counted = rig.answers(greedy).pop().unwrap();
-        assert_eq!((counted.get::<u32>(), rig.fronts[0].next_deadline()), (5004, Some(rig.now)));
+        let found = rig.answers(greedy).pop().unwrap();
+        assert_eq!((found.get::<u32>(), rig.fronts[0].next_deadline()), (0, Some(rig.now)));
         rig.send(other, &[PING]);
         assert_eq!(rig.answers(other).len(), 1);
         rig.catch_up();

@@ -62,6 +62,7 @@ impl Oracle {
             let txn = zabra_engine::txn::split(&txn).next().and_then(Result::ok);
             self.on_committed(txn.expect("it decoded when it was written"), counts);
         }
+        counts[Count::StagingSteps] += u64::from(replica.state().is_staging());
         if self.corrupted != Some(id) {
             self.ledger.compare_digest(id, replica.state());
         }

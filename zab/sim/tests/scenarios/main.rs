@@ -5,6 +5,7 @@ mod amnesia;
 mod catching_up;
 mod clients;
 mod elections;
+mod large_closes;
 mod leader_change;
 mod sessions;
 mod stuck;
