@@ -3,12 +3,13 @@
 import os
 import shutil
 import time
+from contextlib import suppress
 from statistics import median
 
 import pytest
 
 from interop.differential.protocol import Op
-from interop.differential.requests import count_descendants, create, multi
+from interop.differential.requests import create, multi
 from interop.endurance.session import Session
 from interop.endurance.usage import snapshots, store, usage
 from interop.servers import Cluster, Kind
@@ -16,6 +17,8 @@ from interop.servers import Cluster, Kind
 NODES = int(os.environ.get("NODES", "1000000"))
 FAMILY, IN_FLIGHT = 1000, 8
 ALLOWED_RATIO = 15
+# /tree, and what an empty server counts.
+OTHER_NODES = 6
 
 
 def seconds_until(probe):
@@ -48,42 +51,53 @@ def restart(server):
     return seconds_until(server.mode)
 
 
-def snapshot(server):
-    """With snapCount=1, the transaction that begins an epoch calls for one."""
-    restart(server)
-    epoch = int(server.ask("srvr").split("Zxid: ")[1].split()[0], 16) >> 32
-    return seconds_until(lambda: any(zxid >> 32 == epoch for zxid in snapshots(server)))
+def next_snapshot(server):
+    before = set(snapshots(server))
+    return seconds_until(lambda: set(snapshots(server)) - before)
+
+
+def is_listening(server):
+    with suppress(ConnectionError):
+        return server.ask("srvr")
+
+
+def steps(cluster, nodes):
+    """One member runs alone until the last step, in which the other joins it with an empty disk."""
+    first, new = cluster.members
+    config = first.directory / "zoo.cfg"
+    in_ensemble = config.read_text()
+    alone = in_ensemble.replace("\nserver.", "\n#server.")
+
+    config.write_text(alone)
+    restart(first)
+    yield "load", load(first, nodes)
+
+    # A start is followed by a transaction, and so now by a snapshot.
+    config.write_text(alone + "snapCount=1\n")
+    yield "restart with a log to replay", restart(first)
+    yield "snapshot of what was replayed", next_snapshot(first)
+    seconds_until(lambda: max(snapshots(first)) >> 32 == 2)
+    restart(first)
+    yield "snapshot of an unchanged tree", next_snapshot(first)
+
+    config.write_text(alone)
+    yield "restart from a snapshot", median(restart(first) for _ in range(3))
+
+    first.kill()
+    config.write_text(in_ensemble)
+    first.start()
+    seconds_until(lambda: is_listening(first))
+    yield "sync to a new member", restart(new)
+    assert int(new.ask("srvr").split("Node count:")[1]) == nodes + OTHER_NODES
 
 
 def measure(directory, nodes):
-    cluster = Cluster(Kind.ZABRA, directory, 3, {"initLimit": "600"})
-    first, config = cluster.members[0], cluster.members[0].directory / "zoo.cfg"
-    in_ensemble = config.read_text()
-    alone = in_ensemble.replace("\nserver.", "\n#server.")
-    costs = {}
+    cluster, costs = Cluster(Kind.ZABRA, directory, 2, {"initLimit": "600"}), {}
+    print(f"\n{nodes:,} nodes")
     try:
-        config.write_text(alone)
-        restart(first)
-        costs["load"] = load(first, nodes)
-        costs["restart just after the load"] = restart(first)
-
-        config.write_text(alone + "snapCount=1\n")
-        snapshot(first)
-        costs["snapshot"] = snapshot(first)
-
-        config.write_text(alone)
-        costs["restart from a snapshot"] = median(restart(first) for _ in range(3))
-        print(f"\n{nodes} nodes: {usage(first).resident_mib:.0f} MiB resident")
-
-        first.kill()
-        config.write_text(in_ensemble)
-        cluster.heal()
-        wiped = cluster.follower()
-        wiped.kill()
-        shutil.rmtree(store(wiped))
-        costs["sync to a wiped member"] = restart(wiped)
-        with Session(wiped) as session:
-            assert session(count_descendants("/tree"))[0].body == nodes
+        for step, seconds in steps(cluster, nodes):
+            costs[step] = seconds
+            print(f"{step:30} {seconds:7.3f} s {usage(cluster.members[0]).resident_mib:6.0f} MiB")
     finally:
         cluster.kill()
         for member in cluster.members:
@@ -95,6 +109,5 @@ def measure(directory, nodes):
 def test_ten_times_the_nodes_cost_at_most_fifteen_times_as_much(tmp_path):
     small, large = measure(tmp_path / "small", NODES), measure(tmp_path / "large", 10 * NODES)
     ratios = {step: large[step] / small[step] for step in small}
-    for step, ratio in ratios.items():
-        print(f"{step:28} {small[step]:7.3f} s {large[step]:7.3f} s {ratio:5.1f} times")
+    print("\nRatio", *(f"{step:30} {ratio:7.1f}" for step, ratio in ratios.items()), sep="\n")
     assert max(ratios.values()) <= ALLOWED_RATIO

@@ -11,7 +11,7 @@ from interop.differential.requests import create, exists, set_data, sync
 from interop.endurance.disk import Disk, obstacle
 from interop.endurance.ledger import Ledger
 from interop.endurance.session import Session
-from interop.endurance.usage import snapshots
+from interop.endurance.usage import snapshots, store
 from interop.servers import Cluster, Kind, wait_for
 
 SMALL_SEGMENTS = {"preAllocSize": "256"}
@@ -134,6 +134,21 @@ def test_a_full_standalone_server_reads_and_holds_writes_until_there_is_room(sta
         assert patient.receive(Op.CREATE2).code == Code.OK
         ledger.await_more()
     assert_whole(cluster, disks, ledger)
+
+
+def test_a_server_goes_on_without_room_to_write_a_segment_out_in_zeros(start):
+    _, disks = start(1, {"preAllocSize": "1024"})
+    [(server, disk)] = disks.items()
+    with Session(server) as session:
+        wait_for("all blank segments", lambda: len(list(store(server).glob("log-*[0-9]"))) == 5)
+        disk.fill()
+        # A run of small writes calls for zeros, and the large one for the next segment.
+        for _ in range(100):
+            session(set_data("/"))
+        session.submit(Op.SET_DATA, set_data("/", bytes(700_000)).body)
+        await_output(server, NO_ROOM)
+        disk.make_room()
+        assert session.receive(Op.SET_DATA).body.version == 101
 
 
 def test_a_standalone_server_that_restarts_on_a_full_disk_waits_for_room(start):
