@@ -55,6 +55,8 @@ pub(crate) struct Machine {
     pub disk: FakeDisk,
     pub disk_delay: Duration,
     pub disk_hangs: bool,
+    /// Whether recovery has any reason to find damage.
+    pub is_damaged: bool,
     pub process: Option<Process>,
     /// Whether the process has been given a disk error, and so has reason to give up.
     pub may_fail: bool,

@@ -20,6 +20,15 @@ pub enum Mishap {
     PowerCut,
 }
 
+/// A changed byte in a file, or its loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Damage {
+    Identity,
+    NewestSnapshot,
+    OldestSegment,
+    LostSegment,
+}
+
 #[derive(Default)]
 struct File {
     written: Vec<u8>,
@@ -68,6 +77,7 @@ struct Volume {
     trap: Option<(u32, Mishap)>,
     interruption: Option<(u32, Box<dyn FnOnce()>)>,
     sprung: Option<Mishap>,
+    is_full: bool,
 }
 
 impl Volume {
@@ -146,11 +156,33 @@ impl FakeDisk {
         }
     }
 
-    /// Flips a bit in the first block of the first file whose name begins with `prefix`.
-    pub fn rot(&self, prefix: &str) {
-        let mut volume = self.0.borrow_mut();
-        let found = volume.files.iter_mut().find(|(name, _)| name.starts_with(prefix));
-        found.expect("there is such a file").1.written[100] ^= 1;
+    pub fn damage(&self, damage: Damage) {
+        let files = &mut self.0.borrow_mut().files;
+        let named =
+            |prefix: &'static str| files.keys().filter(move |name| name.starts_with(prefix));
+        let name = match damage {
+            Damage::Identity => files.get_key_value("data/identity").map(|(name, _)| name),
+            Damage::NewestSnapshot => named("data/snapshot-").next_back(),
+            Damage::OldestSegment | Damage::LostSegment => named("log/log-").next(),
+        };
+        let Some((name, mut file)) = name.cloned().and_then(|name| files.remove_entry(&name))
+        else {
+            return;
+        };
+        if damage != Damage::LostSegment {
+            // Past the magic number and the version, and under a checksum in every kind of file.
+            file.written[20] = file.written[20].wrapping_add(1);
+            files.insert(name, file);
+        }
+    }
+
+    /// A full disk takes no new data. The log's segments have their room already.
+    pub fn set_full(&self, is_full: bool) {
+        self.0.borrow_mut().is_full = is_full;
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.borrow().is_full
     }
 
     pub fn lose_power(&self, random: &mut fastrand::Rng) {
@@ -169,6 +201,11 @@ impl FakeDisk {
             file.lose_power(random);
             file.list();
         }
+    }
+
+    fn operate_with_room(&self) -> io::Result<RefMut<'_, Volume>> {
+        let volume = self.operate()?;
+        if volume.is_full { Err(ErrorKind::StorageFull.into()) } else { Ok(volume) }
     }
 
     /// Begins an operation. After a crash none has any effect, so the work stops where it was.
@@ -211,7 +248,7 @@ impl Disk for FakeDisk {
     }
 
     fn allocate(&self, path: &Path, size: u64, _write_zeros: bool) -> io::Result<()> {
-        self.operate().map(|mut volume| volume.create(path, vec![0; size as usize]))
+        self.operate_with_room().map(|mut volume| volume.create(path, vec![0; size as usize]))
     }
 
     fn flush(&self, path: &Path) -> io::Result<()> {
@@ -256,7 +293,7 @@ struct Writer<'a, 'p> {
 
 impl Write for Writer<'_, '_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.disk.operate()?.file(self.path)?.write_unflushed(self.offset, bytes);
+        self.disk.operate_with_room()?.file(self.path)?.write_unflushed(self.offset, bytes);
         self.offset += bytes.len();
         Ok(bytes.len())
     }

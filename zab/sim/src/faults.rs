@@ -7,7 +7,7 @@ use zabra_zab::{Body, Channel, Fault, Input, MemberId};
 use crate::disk::FakeDisk;
 use crate::network::CHANNELS;
 use crate::process::Pace;
-use crate::{Cluster, Count, Mishap, Verdict};
+use crate::{Cluster, Count, Damage, Mishap, Verdict};
 
 /// Processes.
 impl Cluster {
@@ -86,9 +86,17 @@ impl Cluster {
         self.machines[id].disk.set_trap(Some((after, mishap)));
     }
 
-    /// Damages the oldest segment of the member's log.
-    pub fn rot_log(&mut self, id: MemberId) {
-        self.machines[id].disk.rot("log/log-");
+    pub fn damage(&mut self, id: MemberId, damage: Damage) {
+        note!(self, "the disk of {id} has damage: {damage:?}");
+        self.machines[id].disk.damage(damage);
+        self.machines[id].is_damaged = true;
+        self.oracle.ledger.on_damaged(id);
+    }
+
+    pub fn fill_disk(&mut self, id: MemberId) {
+        note!(self, "the disk of {id} is full");
+        self.counts[Count::FullDisks] += 1;
+        self.machines[id].disk.set_full(true);
     }
 
     pub fn mend_disk(&mut self, id: MemberId) {
@@ -96,6 +104,7 @@ impl Cluster {
         let machine = &mut self.machines[id];
         (machine.disk_hangs, machine.disk_delay) = (false, self.shape.disk_delay);
         machine.disk.set_trap(None);
+        machine.disk.set_full(false);
         self.schedule_disk(id);
     }
 

@@ -34,7 +34,7 @@ pub use call::{Call, Op, Reply, Ticket};
 pub use client::{ClientId, Habit};
 pub use cluster::{Cluster, Seed, print_trace};
 pub use counts::{Count, Counts};
-pub use disk::Mishap;
+pub use disk::{Damage, Mishap};
 pub use network::Verdict;
 pub use shape::{
     INIT_LIMIT, LEADER_TIMEOUT, SESSION_TIMEOUT, SHORT_SESSION_TIMEOUT, SYNC_LIMIT, Shape,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use zabra_engine::Time;
-use zabra_engine::store::Store;
+use zabra_engine::store::{Store, StoreError};
 use zabra_zab::{Action, Clock, Fault, Input, MemberId, Replica};
 
 use crate::agenda::{Alarm, Event, around};
@@ -45,12 +45,20 @@ impl Cluster {
         }
         note!(self, "{id} starts");
         let (disk, dirs) = (self.machines[id].disk.clone(), DIRS.map(Into::into));
-        let opened = Store::open(disk, dirs, self.shape.log_settings(id), self.random.u64(..));
-        if self.suffer_mishap(id).is_some() {
+        let open = match self.machines[id].is_damaged {
+            true => Store::open_even_if_damaged,
+            false => Store::open,
+        };
+        let opened = open(disk, dirs, self.shape.log_settings(id), self.random.u64(..));
+        let lacks_room = opened.as_ref().is_err_and(StoreError::is_lack_of_room);
+        if self.suffer_mishap(id).is_some() || lacks_room {
             return;
         }
         let (store, recovered) =
             opened.unwrap_or_else(|error| panic!("member {id} cannot restart: {error}"));
+        if recovered.damage.is_some() {
+            self.oracle.ledger.on_wiped(id);
+        }
         self.oracle.ledger.on_recovered(id, &recovered);
         let clock = Clock { now: Time::ZERO, wall_ms: self.agenda.wall_ms() };
         let mut replica =

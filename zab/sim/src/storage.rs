@@ -1,13 +1,17 @@
 //! A process's work on its disk: one log write in flight, and two threads of chores.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use zabra_engine::store::{Chore, Done, LogWrite, Store};
 use zabra_zab::{Input, MemberId};
 
 use crate::agenda::{Alarm, Event, around};
+use crate::cluster::Machine;
 use crate::disk::FakeDisk;
 use crate::{Cluster, Count, Mishap};
+
+const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
@@ -34,8 +38,11 @@ impl Storage {
     }
 
     pub fn add(&mut self, chore: Chore) {
-        let queue = if chore.is_slow() { Queue::Slow } else { Queue::Quick };
-        self.chores[queue as usize].push_back(chore);
+        self.queue(&chore).push_back(chore);
+    }
+
+    fn queue(&mut self, chore: &Chore) -> &mut VecDeque<Chore> {
+        &mut self.chores[if chore.is_slow() { Queue::Slow } else { Queue::Quick } as usize]
     }
 
     pub fn is_writing(&self) -> bool {
@@ -83,6 +90,7 @@ impl Cluster {
             let storage = &mut process.storage;
             if storage.has_work(queue) && !storage.alarms[queue as usize].is_set() {
                 let usual = match (queue, storage.chores[Queue::Quick as usize].front()) {
+                    (Queue::Quick, _) if machine.disk.is_full() => LOOK_FOR_ROOM_EVERY,
                     // It goes no further than the cache.
                     (Queue::Quick, Some(Chore::Receive { .. })) => machine.disk_delay / 16,
                     (Queue::Slow, _) => machine.disk_delay * 5,
@@ -107,7 +115,12 @@ impl Cluster {
             self.oracle.ledger.on_written(id, &write);
             return self.give(id, [Input::Written]);
         }
-        let done = storage.perform(queue, &machine.disk, &mut self.random);
+        let mut done = storage.perform(queue, &machine.disk, &mut self.random);
+        for done in &mut done {
+            if let Done::NoRoom { repeat, .. } = done {
+                repeat.take().into_iter().for_each(|chore| storage.queue(&chore).push_front(chore));
+            }
+        }
         if self.suffer_mishap(id).is_none_or(|mishap| mishap == Mishap::Error) {
             done.iter().for_each(|done| self.observe_chore(id, done));
             self.give(id, done.into_iter().map(Input::Done));
@@ -147,9 +160,11 @@ impl Cluster {
                 note!(self, "{id} has purged the segments before {segment}");
                 self.counts[Count::Purges] += 1;
             }
+            Done::StartedOver => self.counts[Count::Repairs] += 1,
             Done::Read { batches: Ok(_), .. } => self.counts[Count::LogReads] += 1,
             Done::Snapshotted(Err(error)) | Done::Purged { first_kept: Err(error) } => {
-                assert!(self.machines[id].may_fail, "member {id} has a sound disk, yet: {error}")
+                let Machine { may_fail, disk, .. } = &self.machines[id];
+                assert!(*may_fail || disk.is_full(), "member {id} has a sound disk, yet: {error}")
             }
             _ => {}
         }

@@ -8,7 +8,7 @@ use zabra_zab::{Channel, MemberId, Stance};
 
 use crate::shape::{SHORT_SESSION_TIMEOUT, pick};
 use crate::{
-    Cluster, Count, Counts, Habit, LEADER_TIMEOUT, Mishap, Op, SESSION_TIMEOUT, Seed, Shape,
+    Cluster, Count, Counts, Damage, Habit, LEADER_TIMEOUT, Mishap, Op, SESSION_TIMEOUT, Seed, Shape,
 };
 
 /// How many leader timeouts a sound majority has to get going.
@@ -65,15 +65,18 @@ enum Fault {
     BreakLink,
     HangDisk,
     SlowDisk,
+    FillDisk,
     TrapDisk,
+    Damage,
     Wipe,
 }
 
-const FAULTS: [Fault; 20] = {
+const FAULTS: [Fault; 22] = {
     use Fault::*;
     [
         PowerCut, PowerCut, Blackout, Kill, Kill, Terminate, Pause, Stall, Isolate, Shun, Split,
-        CutOneWay, HoldData, Delay, BreakLink, HangDisk, SlowDisk, TrapDisk, TrapDisk, Wipe,
+        CutOneWay, HoldData, Delay, BreakLink, HangDisk, SlowDisk, TrapDisk, TrapDisk, FillDisk,
+        Damage, Wipe,
     ]
 };
 
@@ -216,15 +219,21 @@ impl Storm {
                 let mishap = pick(random, [Mishap::Error, Mishap::Kill, Mishap::PowerCut]);
                 cluster.trap_disk(id, random.u32(..30), mishap);
             }
+            Fault::FillDisk => cluster.fill_disk(id),
             // With one copy already gone, losing another may lose writes that were acknowledged.
-            Fault::Wipe if cluster.shape.voters >= 3 && cluster.oracle.ledger.are_all_filled() => {
-                cluster.wipe(id)
+            Fault::Damage | Fault::Wipe
+                if cluster.shape.voters < 3 || !cluster.oracle.ledger.are_all_filled() => {}
+            Fault::Damage => {
+                // A bad byte in the last batch can pass for a torn write, so none is put in the log.
+                let kinds = [Damage::Identity, Damage::NewestSnapshot, Damage::LostSegment];
+                cluster.cut_power(id);
+                cluster.damage(id, pick(random, kinds));
             }
-            Fault::Wipe => {}
+            Fault::Wipe => cluster.wipe(id),
         }
         match fault {
             Fault::Pause | Fault::Stall => self.plan(id, Repair::Resume),
-            Fault::HangDisk | Fault::SlowDisk => self.plan(id, Repair::MendDisk),
+            Fault::HangDisk | Fault::SlowDisk | Fault::FillDisk => self.plan(id, Repair::MendDisk),
             Fault::BreakLink => cluster.counts[Count::Partitions] += 1,
             Fault::Isolate
             | Fault::Shun

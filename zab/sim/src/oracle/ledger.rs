@@ -200,6 +200,10 @@ impl Ledger {
         self.disks[id].last = zxid;
     }
 
+    pub fn on_damaged(&mut self, id: MemberId) {
+        self.disks[id].is_filled = false;
+    }
+
     pub fn on_wiped(&mut self, id: MemberId) {
         self.disks[id] = Durable { is_refilling: true, ..Durable::default() };
     }
@@ -207,7 +211,8 @@ impl Ledger {
     pub fn on_recovered(&mut self, id: MemberId, recovered: &Recovered) {
         let (last, epoch) = (recovered.log.durable(), recovered.promise.epoch);
         let owed = self.shared(self.disks[id].last, self.committed);
-        assert!(self.holds(last, owed), "member {id} had {owed} on disk, and restarts at {last}");
+        let is_whole = !self.shape.log_settings(id).enabled || self.holds(last, owed);
+        assert!(is_whole, "member {id} had {owed} on disk, and restarts at {last}");
         assert!(epoch >= last.epoch(), "member {id} has {last}, but has promised only {epoch}");
         self.on_promised(id, epoch);
         self.disks[id].last = last;

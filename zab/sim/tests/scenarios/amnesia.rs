@@ -1,6 +1,6 @@
-//! Empty disks, which cannot tell a first start from a lost volume.
+//! Members that have lost their data, or cannot tell whether they ever had any.
 
-use zabra_sim::{INIT_LIMIT, Op};
+use zabra_sim::{Count, Damage, INIT_LIMIT, Op};
 
 use crate::*;
 
@@ -21,6 +21,27 @@ fn a_wiped_member_helps_elect_nobody_until_it_is_filled() {
 
         cluster.start(a);
         assert_eq!(cluster.run_until_stable(), a);
+        assert_eq!(cluster.data_at(b, "/w").unwrap(), b"kept");
+    });
+}
+
+#[test]
+fn a_damaged_member_casts_no_vote_and_keeps_its_files_until_there_is_a_leader() {
+    story(THREE, |cluster| {
+        let (a, [b, c]) = cluster.elect();
+        let client = cluster.connect_to(a);
+        cluster.cut_power(c);
+        cluster.write(client, Op::create("/w", b"kept"));
+        fill(cluster, client, 3);
+
+        [a, b].into_iter().for_each(|id| cluster.cut_power(id));
+        cluster.damage(b, Damage::OldestSegment);
+        [b, c].into_iter().for_each(|id| cluster.start(id));
+        cluster.run_for(4 * INIT_LIMIT);
+        assert_eq!((cluster.leader(), cluster.count(Count::Repairs)), (None, 0));
+
+        cluster.start(a);
+        cluster.run_until_stable();
         assert_eq!(cluster.data_at(b, "/w").unwrap(), b"kept");
     });
 }

@@ -1,6 +1,6 @@
 //! Members that are behind: DIFF, TRUNC and SNAP.
 
-use zabra_sim::{Call, Count, Op, Shape, Verdict};
+use zabra_sim::{Call, Count, Damage, Op, Shape, Verdict};
 use zabra_zab::{Mode, Payload};
 
 use crate::*;
@@ -159,7 +159,7 @@ fn a_leader_whose_log_has_rotted_sends_a_snapshot_instead() {
         cluster.kill(c);
         fill(cluster, client, 20);
 
-        cluster.rot_log(a);
+        cluster.damage(a, Damage::OldestSegment);
         cluster.start(c);
         assert_eq!(cluster.run_until_stable(), a);
         assert_eq!(cluster.count(Count::Snaps), 1);

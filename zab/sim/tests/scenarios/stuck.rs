@@ -42,6 +42,20 @@ fn a_leader_that_cannot_extend_its_log_exits() {
 }
 
 #[test]
+fn a_leader_whose_disk_is_full_hands_over_and_returns_when_there_is_room() {
+    story(THREE, |cluster| {
+        let (a, [b, _]) = cluster.elect();
+        let client = cluster.connect_to(b);
+        cluster.fill_disk(a);
+        fill(cluster, client, 40);
+        assert!(cluster.has_stance(a, Stance::Unfit) && cluster.has_stayed(client));
+
+        cluster.mend_disk(a);
+        cluster.run_until(|cluster| cluster.mode(a) == Mode::Follower);
+    });
+}
+
+#[test]
 fn a_round_that_lost_a_voter_is_finished_by_one_that_joins_later() {
     story(FIVE, |cluster| {
         let (a, [_, mute, late, wiped]) = cluster.elect();
