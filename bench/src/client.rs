@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use zabra_proto::jute::{List, Put, Reader};
 use zabra_proto::{
     ConnectRequest, ConnectResponse, CreateMode, ErrorCode, Multi, MultiHeader, Op, Read,
-    ReplyHeader, Request, SessionId, Write, Zxid, frame,
+    ReplyHeader, Request, SessionId, Write, Zxid, frame, xid,
 };
 
 pub const SESSION_TIMEOUT: Duration = Duration::from_secs(40);
@@ -35,7 +35,18 @@ impl Client {
 
     /// Gives up if the handshake is not answered within `patience`.
     pub fn connect_within(host: SocketAddr, patience: Duration) -> Result<Client> {
-        Client::open(host, ConnectResponse::default(), Zxid::ZERO, patience)
+        Client::open_new(host, SESSION_TIMEOUT, patience)
+    }
+
+    /// Asks for another session timeout than the usual.
+    pub fn connect_for(host: SocketAddr, timeout: Duration) -> Result<Client> {
+        Client::open_new(host, timeout, SESSION_TIMEOUT)
+    }
+
+    fn open_new(host: SocketAddr, timeout: Duration, patience: Duration) -> Result<Client> {
+        let wanted =
+            ConnectResponse { timeout_ms: timeout.as_millis() as i32, ..Default::default() };
+        Client::open(host, wanted, Zxid::ZERO, patience)
             .with_context(|| format!("cannot open a session at {host}"))
     }
 
@@ -56,7 +67,7 @@ impl Client {
             Client { host, stream, session, last_zxid, sent: 0, answered: 0, frame: Vec::new() };
         let request = ConnectRequest {
             last_zxid_seen: last_zxid,
-            timeout_ms: SESSION_TIMEOUT.as_millis() as i32,
+            timeout_ms: session.timeout_ms,
             session: session.session,
             password: &session.password,
             read_only: Some(false),
@@ -96,6 +107,17 @@ impl Client {
 
     pub fn sync(&mut self) -> Result<()> {
         self.call(Request::Sync { path: Some(b"/") }).map(drop)
+    }
+
+    /// For a caller that has no reply or event to come.
+    pub fn ping(&mut self) -> Result<()> {
+        self.frame.clear();
+        Request::Read(Read::Ping).encode(xid::PING, &mut self.frame);
+        self.stream.get_ref().write_all(&self.frame)?;
+        self.read_frame()?;
+        let header: ReplyHeader = Reader::new(&self.frame).get()?;
+        ensure!(header.xid == xid::PING, "reply {} came for a ping", header.xid);
+        Ok(())
     }
 
     pub fn close(mut self) -> Result<()> {

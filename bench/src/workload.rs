@@ -19,6 +19,8 @@ pub enum Group {
     Ensemble,
     Footprint,
     Failover,
+    Stress,
+    EnsembleStress,
     Operations,
 }
 
@@ -31,6 +33,18 @@ pub enum Kind {
     Restart,
     /// What the leader is sent.
     Failover(Signal),
+    Stress(Stress),
+}
+
+/// What goes on beside a healthy client.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stress {
+    /// Slow readers and unfinished frames.
+    Flood,
+    /// Many sessions expire at once.
+    Expiry,
+    /// A session with a million ephemeral nodes closes.
+    Close,
 }
 
 /// What the generator asks for, again and again.
@@ -104,6 +118,12 @@ const WORKLOADS: &[(&str, Group, Kind)] = {
         ("failover-kill", Failover, Kind::Failover(Signal::KILL)),
         ("failover-term", Failover, Kind::Failover(Signal::TERM)),
         ("failover-stop", Failover, Kind::Failover(Signal::STOP)),
+
+        ("stress-flood",           Group::Stress,  Kind::Stress(self::Stress::Flood)),
+        ("stress-expiry",          Group::Stress,  Kind::Stress(self::Stress::Expiry)),
+        ("stress-close",           Group::Stress,  Kind::Stress(self::Stress::Close)),
+        ("ensemble-stress-expiry", EnsembleStress, Kind::Stress(self::Stress::Expiry)),
+        ("ensemble-stress-close",  EnsembleStress, Kind::Stress(self::Stress::Close)),
     ]
 };
 
@@ -170,12 +190,18 @@ impl Group {
             Group::Ensemble => "ensemble",
             Group::Footprint => "footprint",
             Group::Failover => "failover",
+            Group::Stress => "stress",
+            Group::EnsembleStress => "ensemble-stress",
             Group::Operations => "operations",
         }
     }
 
     pub fn members(self) -> usize {
-        if matches!(self, Group::Ensemble | Group::Failover) { 3 } else { 1 }
+        if matches!(self, Group::Ensemble | Group::Failover | Group::EnsembleStress) {
+            3
+        } else {
+            1
+        }
     }
 }
 

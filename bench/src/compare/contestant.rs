@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::cluster::Cluster;
 use super::lab::Lab;
 use super::report::Sample;
-use super::{Options, Product, failover, footprint};
+use super::{Options, Product, failover, footprint, stress};
 use crate::load::{self, Outcome, Plan, Tree, with_session};
 use crate::workload::{Group, Kind, MILLION, Operation, STANDARD, Shape};
 
@@ -51,7 +51,7 @@ impl<'a> Contestant<'a> {
     fn step_aside(&mut self) -> Result<()> {
         // Members with their usual timeouts would take a pause for a failure, and elect.
         self.is_paused = match self.group {
-            Group::Failover => false,
+            Group::Failover | Group::EnsembleStress => false,
             Group::Ensemble => self.cluster.product == Product::Stock,
             _ => true,
         };
@@ -82,6 +82,7 @@ impl<'a> Contestant<'a> {
                 footprint::restart(&mut self.cluster, tree)
             }
             Kind::Failover(signal) => failover::measure(&mut self.cluster, signal),
+            Kind::Stress(kind) => stress::measure(&mut self.cluster, kind),
         }
     }
 

@@ -10,6 +10,7 @@ mod process;
 mod proxy;
 mod report;
 mod settings;
+mod stress;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -7,7 +7,9 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, kill_process, prlimit, set_parent_process_death_signal,
+};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 /// Killed when dropped.
@@ -56,6 +58,12 @@ impl Process {
         let fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
         let ticks: u32 = fields.map(|field| field.parse::<u32>().ok()).sum::<Option<_>>()?;
         Some(Duration::from_secs(ticks.into()) / rustix::param::clock_ticks_per_second() as u32)
+    }
+
+    /// Makes allocations fail once its private memory, touched or not, would pass `bytes`.
+    pub fn cap_memory(&self, bytes: Option<u64>) -> Result<()> {
+        let limit = Rlimit { current: bytes, maximum: None };
+        Ok(prlimit(Some(Pid::from_child(&self.0)), Resource::Data, limit).map(drop)?)
     }
 
     /// The resident size, mapped files included.

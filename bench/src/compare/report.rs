@@ -47,7 +47,9 @@ impl Unit {
     fn of(kind: Kind) -> Unit {
         match kind {
             Kind::Throughput(..) => Unit::PerSecond,
-            Kind::Latency(..) | Kind::Restart | Kind::Failover(_) => Unit::Microseconds,
+            Kind::Latency(..) | Kind::Restart | Kind::Failover(_) | Kind::Stress(_) => {
+                Unit::Microseconds
+            }
             Kind::IdleMemory | Kind::LoadedMemory => Unit::Bytes,
         }
     }
