@@ -140,7 +140,7 @@ impl Leader {
         }
         self.commit(member);
         self.offer(member);
-        self.order_own(member);
+        self.order_own(member)?;
         self.confirm(member);
         // Whoever forwarded the latest writes has clients waiting, and so is served first.
         self.learners.sort_by_key(|learner| std::cmp::Reverse(learner.awaited));
@@ -221,23 +221,25 @@ impl Leader {
         }
     }
 
-    fn order_own(&mut self, member: &mut Member) {
+    fn order_own(&mut self, member: &mut Member) -> Result<(), Fault> {
         if self.is_established
             && let Some((number, sessions)) = member.origin.next_barrier()
         {
             self.on_barrier(member, (member.settings.id, 0), number, sessions);
         }
-        let Some(sequencer) = &mut self.sequencer else { return };
+        let Some(sequencer) = &mut self.sequencer else { return Ok(()) };
         if self.is_established && self.retiring_since.is_none() {
             while let Some((first, submissions)) = member.origin.next_submissions() {
                 let ordered = sequencer.order(member, first, &submissions);
-                ordered.expect("the cores encode and number their own writes");
+                // The cores encode and number these, so it is the history that must be wrong.
+                ordered.or(Err(Fault::Diverged(member.journal.last())))?;
             }
             sequencer.expire(member);
         }
         if member.journal.log.is_idle() {
             sequencer.cut(member);
         }
+        Ok(())
     }
 
     fn confirm(&mut self, member: &mut Member) {
