@@ -228,8 +228,10 @@ impl Log {
             self.unrequested += 1;
             return Some(Chore::Prepare { segment: self.unrequested - 1, write_zeros: false });
         }
-        // The log cannot move on meanwhile, so this starts only while it has room.
-        let has_room = self.fits(self.settings.segment_size as usize / 4);
+        // The log cannot move on meanwhile, so this starts only while it has room, and not
+        // behind another segment, which may be waiting for a full disk.
+        let has_room =
+            self.fits(self.settings.segment_size as usize / 4) && self.absent == self.unrequested;
         let is_worthwhile = self.small_writes_in_a_row >= SMALL_WRITES_BEFORE_ZEROING && has_room;
         (is_worthwhile && self.raw.first() == Some(&self.unused)).then(|| {
             self.zeroing = Some(self.raw.remove(0));

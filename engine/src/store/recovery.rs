@@ -21,7 +21,7 @@ use super::segment::{Batches, Header, Index, Place, Span, padded};
 use super::{BLOCK, Disk, Log, LogSettings, Promise, SnapshotName, Store, StoreError, names};
 use crate::outcome::Outcomes;
 use crate::snapshot::SnapshotError;
-use crate::state::State;
+use crate::state::{ApplyError, State};
 use crate::txn::Batch;
 
 pub(super) const FIRST_SEGMENT: u64 = 1;
@@ -268,11 +268,13 @@ impl Replay {
         self.tail.back().map_or(self.state.zxid(), |batch| batch.last)
     }
 
-    fn add(&mut self, batch: Batch, committed: Zxid) -> Result<(), crate::state::ApplyError> {
+    fn add(&mut self, batch: Batch, committed: Zxid) -> Result<(), ApplyError> {
         self.replayed += padded(batch.txns.len()) as u64;
         self.awaited.take_if(|zxid| batch.split_after(*zxid).is_some());
         if !batch.txns.is_empty() {
             self.tail.push_back(batch);
+        } else if batch.last != self.reached() {
+            return Err(ApplyError { after: self.reached() });
         }
         while let Some(batch) = self.tail.pop_front_if(|batch| batch.last <= committed) {
             self.state.apply(&batch, &mut Outcomes::default())?;
