@@ -203,3 +203,16 @@ fn salvaged_members_go_on_alone_and_one_that_returns_later_takes_their_history()
         assert_eq!(member.connect().call(list("/")).children(), ["a", "new", "zookeeper"]);
     }
 }
+
+#[test]
+fn one_members_files_can_be_salvaged_for_a_whole_majority() {
+    let mut cluster = with_a_damaged_majority();
+    salvage(&mut cluster[0], &[]);
+    expect(&cluster[0], "salvage data --log-dir log --to copy", 0, &[]);
+    fs::rename(cluster[0].path("copy"), cluster[1].path("copy")).unwrap();
+    fs::write(cluster[1].path("copy/myid"), "2").unwrap();
+    cluster[1].configure("dataDir=copy\ndataLogDir=copy");
+    cluster.members[..2].iter_mut().for_each(Server::launch);
+    let leader = cluster.leader_among(&[0, 1]);
+    assert_eq!(cluster[leader].connect().call(list("/")).children(), ["a", "zookeeper"]);
+}
