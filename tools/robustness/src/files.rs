@@ -3,9 +3,7 @@
 use bytes::Bytes;
 use zabra_engine::state::State;
 use zabra_engine::store::BLOCK;
-use zabra_engine::txn;
-use zabra_proto::jute::Reader;
-use zabra_proto::{Zxid, path};
+use zabra_proto::path;
 
 use crate::input::Choices;
 use crate::{MemoryDisk, Sample};
@@ -30,21 +28,13 @@ pub fn log(input: &[u8]) {
         let batch = &mut segment[start..];
         let end = batch_end(batch);
         choices.edit(&mut batch[..end]);
-        if choices.below(8) > 0 && !claims_too_much(batch) {
+        if choices.below(8) > 0 {
             put_checksum(batch, BATCH_HEADER..batch_end(batch), BATCH_HEADER - 8);
             put_checksum(batch, 0..BATCH_HEADER - 4, BATCH_HEADER - 4);
         }
         *segments[chosen] = segment.into();
     }
     read_everything(&MemoryDisk::with(files));
-}
-
-/// Recovery does not end if an intact header's last zxid lies beyond its transactions.
-fn claims_too_much(batch: &[u8]) -> bool {
-    let zxid_at = |offset| Reader::new(&batch[offset..]).get::<Zxid>().expect("a whole block");
-    let (previous, last) = (zxid_at(36), zxid_at(44));
-    let mut txns = txn::split(&batch[BATCH_HEADER..batch_end(batch)]);
-    txns.try_fold(previous, |_, txn| txn.map(|txn| txn.header.zxid)).is_ok_and(|end| end < last)
 }
 
 fn batch_end(batch: &[u8]) -> usize {
