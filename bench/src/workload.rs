@@ -45,6 +45,8 @@ pub enum Stress {
     Expiry,
     /// A session with a million ephemeral nodes closes.
     Close,
+    /// A client sets a million watches, and leaves.
+    Watches,
 }
 
 /// What the generator asks for, again and again.
@@ -122,6 +124,7 @@ const WORKLOADS: &[(&str, Group, Kind)] = {
         ("stress-flood",           Group::Stress,  Kind::Stress(self::Stress::Flood)),
         ("stress-expiry",          Group::Stress,  Kind::Stress(self::Stress::Expiry)),
         ("stress-close",           Group::Stress,  Kind::Stress(self::Stress::Close)),
+        ("stress-watches",         Group::Stress,  Kind::Stress(self::Stress::Watches)),
         ("ensemble-stress-expiry", EnsembleStress, Kind::Stress(self::Stress::Expiry)),
         ("ensemble-stress-close",  EnsembleStress, Kind::Stress(self::Stress::Close)),
     ]

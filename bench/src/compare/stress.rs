@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use zabra_proto::{CreateMode, Op, Read, Request, Stat};
+use zabra_proto::jute::List;
+use zabra_proto::{CreateMode, Op, Read, Request, SetWatches, Stat};
 
 use super::Product;
 use super::cluster::Cluster;
@@ -25,7 +26,7 @@ const SLOW_READERS: usize = 500;
 const SESSIONS: usize = 10_000;
 /// Long enough for the first session to last until the last is open.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(16);
-const EPHEMERALS: usize = 1_000_000;
+const MILLION: usize = 1_000_000;
 /// Between a healthy client's requests.
 const PAUSE: Duration = Duration::from_millis(1);
 /// How long the servers are watched while they clean up.
@@ -40,6 +41,7 @@ pub fn measure(cluster: &mut Cluster, stress: Stress) -> Result<Sample> {
         Stress::Flood => flood(cluster, &mut admin)?,
         Stress::Expiry => expire_sessions(cluster, &mut admin)?,
         Stress::Close => close_large_session(cluster)?,
+        Stress::Watches => while_probing(cluster, || set_many_watches(cluster.hosts()[0]))?,
     };
     admin.delete_family(PARENT)?;
     admin.close()?;
@@ -103,7 +105,7 @@ fn expire_sessions(cluster: &Cluster, admin: &mut Client) -> Result<Vec<Duration
 
 fn close_large_session(cluster: &Cluster) -> Result<Vec<Duration>> {
     let mut owner = Client::connect(cluster.hosts()[0])?;
-    let paths: Vec<_> = (0..EPHEMERALS).map(|number| format!("{PARENT}/{number}")).collect();
+    let paths: Vec<_> = (0..MILLION).map(|number| format!("{PARENT}/{number}")).collect();
     owner.apply(&paths, 100, |path| Op::create(path.as_bytes(), b"", CreateMode::Ephemeral))?;
     cluster.await_rest()?;
     while_probing(cluster, || {
@@ -112,6 +114,19 @@ fn close_large_session(cluster: &Cluster) -> Result<Vec<Duration>> {
         eprintln!("the close took {}", table::microseconds(start.elapsed().as_secs_f64() * 1e6));
         Ok(())
     })
+}
+
+fn set_many_watches(host: SocketAddr) -> Result<()> {
+    let (mut client, mut encoded) = (Client::connect(host)?, Vec::new());
+    for first in (0..MILLION).step_by(1000) {
+        let paths: Vec<_> =
+            (first..first + 1000).map(|number| format!("/absent/{number}")).collect();
+        let exist = List::build(&mut encoded, paths.iter().map(String::as_bytes));
+        let (since, data, child) = (client.last_zxid(), List::EMPTY, List::EMPTY);
+        let watches = SetWatches { since, data, exist, child, lasting: None };
+        client.call(Request::Read(Read::SetWatches(watches)))?;
+    }
+    client.close()
 }
 
 fn children(client: &mut Client) -> Result<i32> {

@@ -12,6 +12,7 @@ mod cores;
 mod durability;
 mod ensemble;
 mod failover;
+mod floods;
 mod four_letter_words;
 mod handshake;
 mod inspect;
