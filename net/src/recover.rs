@@ -19,20 +19,20 @@ pub fn recover(
     let open = if can_be_repaired { Store::open_even_if_damaged } else { Store::open };
     let (store, mut recovered) =
         open(Files, dirs.paths.clone(), settings::log(config), clock::random_number())?;
-    if recovered.damage.is_some() {
-        return Ok((store, recovered));
-    }
-    tracing::info!("recovered up to {}", recovered.log.durable());
-
     let marker = config.data_dir.join(INITIALIZE);
-    if marker.exists() {
-        recovered.promise.blank_until = Zxid::ZERO;
-        if let Done::Failed(error) | Done::NoRoom { error, .. } =
-            store.perform(Chore::Promise(recovered.promise))
-        {
-            return Err(error);
+    if recovered.damage.is_none() {
+        tracing::info!("recovered up to {}", recovered.log.durable());
+        if marker.exists() {
+            recovered.promise.blank_until = Zxid::ZERO;
+            if let Done::Failed(error) | Done::NoRoom { error, .. } =
+                store.perform(Chore::Promise(recovered.promise))
+            {
+                return Err(error);
+            }
         }
-        // Left behind, it would vouch for the next loss of the zabra folders as well.
+    }
+    // Left behind, it would vouch for a later loss as well.
+    if marker.exists() {
         let removed = Files.remove(&marker).and_then(|()| Files.flush(&config.data_dir));
         removed.map_err(StoreError::io(&marker))?;
     }

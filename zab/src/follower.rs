@@ -16,6 +16,7 @@ enum Phase {
     /// Waiting for the disk, so that what it reports is what it could rebuild.
     Settling,
     Asked,
+    Refused,
     /// So much of the leader's snapshot has arrived.
     Receiving(u64),
     /// Its history is a prefix of the leader's.
@@ -101,6 +102,7 @@ impl Follower {
                 }
                 (self.phase, self.ready_at) = (Phase::Streaming, ready_at);
             }
+            (Phase::Asked, Body::Refuse {}) => self.phase = Phase::Refused,
             (phase, Body::Snap { offset, total, ready_at, part: Payload(bytes) })
                 if phase == Phase::Receiving(offset) || (phase == Phase::Asked && offset == 0) =>
             {
@@ -163,6 +165,7 @@ impl Follower {
                 self.send(member, follow);
             }
             Phase::Streaming => self.stream(member),
+            Phase::Refused => return Err(Fault::Ahead(member.journal.committed())),
             Phase::Disputing(zxid) if self.committed >= zxid => return Err(Fault::Diverged(zxid)),
             _ => {}
         }

@@ -56,6 +56,12 @@ pub enum Fault {
          and have this machine's memory and disks checked."
     )]
     Diverged(Zxid),
+    #[error(
+        "this member has committed writes up to {0} that the leader lacks, so the others have lost \
+         data and gone on without it. `zabra inspect --dump` shows the writes. To give them up \
+         and join, move the zabra folders in dataDir and dataLogDir aside and restart."
+    )]
+    Ahead(Zxid),
     #[error("the end of the log does not fit the state before it: {0}")]
     BadTail(#[from] ApplyError),
     #[error("the leader's snapshot does not decode")]

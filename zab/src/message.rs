@@ -90,6 +90,8 @@ pub enum Body {
     Offer {
         zxid: Zxid,
     },
+    /// The follower has commits that the leader lacks, and following would destroy them.
+    Refuse {},
     /// The barriers up to `number` are confirmed for a member that has committed `zxid`.
     Confirm {
         number: u64,
@@ -116,6 +118,7 @@ tagged_record!(Body {
     13 => Confirm { number, zxid },
     14 => Ping { round },
     15 => Offer { zxid },
+    16 => Refuse {},
 });
 
 impl Body {
@@ -204,6 +207,12 @@ impl Position {
             Some(end.min(*theirs))
         });
         shared.fold(self.committed, Zxid::max)
+    }
+
+    /// Whether this history is known not to reach `zxid` in its epoch.
+    pub fn lacks(&self, zxid: Zxid) -> bool {
+        self.ends.first().is_some_and(|oldest| oldest.epoch() <= zxid.epoch())
+            && !self.ends.iter().any(|&end| end.epoch() == zxid.epoch() && end >= zxid)
     }
 }
 

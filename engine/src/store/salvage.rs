@@ -1,7 +1,7 @@
 //! Keeping the intact prefix of a damaged history, in a fresh pair of directories.
 //!
-//! The result is the same member with a shorter history. It votes, and what it holds past the last
-//! commit mark stays uncommitted, so a peer with a better history still wins and fills it.
+//! The result is the same member with a shorter history. It counts as blank, and what it holds past
+//! the last commit mark stays uncommitted, so a peer with a better history wins and fills it.
 
 use std::collections::VecDeque;
 use std::io::Write;
@@ -189,6 +189,9 @@ impl Salvage {
         self.state.freeze();
         self.state.commit(committed).publish();
         self.state.tidy();
+        while !self.state.is_tidy() {
+            self.state.tidy();
+        }
         let job = self.state.snapshot_job().expect("all is committed, and there are no readers");
         if let Done::Snapshotted(Err(error)) =
             store.perform(Chore::Snapshot { job, segment: FIRST_SEGMENT, hash_key })
@@ -211,7 +214,7 @@ impl Salvage {
         store.prepare(FIRST_SEGMENT + 1, false)?;
 
         store.write_identity(&store.log_dir, Promise::BLANK)?;
-        let promise = Promise { epoch: self.epoch, blank_until: Zxid::ZERO };
+        let promise = Promise { epoch: self.epoch, blank_until: Zxid::new(self.epoch, 0) };
         store.write_identity(&store.data_dir, promise)
     }
 }

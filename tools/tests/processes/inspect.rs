@@ -181,38 +181,46 @@ fn with_a_damaged_majority() -> Cluster {
 }
 
 #[test]
-fn a_salvaged_member_makes_a_quorum_with_an_intact_one_whose_history_wins() {
-    let mut cluster = with_a_damaged_majority();
-    salvage(&mut cluster[0], &["Gives up all after"]);
-    [0, 2].into_iter().for_each(|index| cluster[index].launch());
-    assert_eq!(cluster.leader_among(&[0, 2]), 2);
-    assert_eq!(cluster[0].connect().call(list("/")).children(), ["a", "b", "c", "zookeeper"]);
-}
-
-#[test]
-fn salvaged_members_go_on_alone_and_one_that_returns_later_takes_their_history() {
+fn salvaged_members_wait_for_an_intact_one_whose_history_wins() {
     let mut cluster = with_a_damaged_majority();
     for member in &mut cluster.members[..2] {
         salvage(member, &["Gives up all after"]);
         member.launch();
+        wait_until("imok", || member.ask("ruok") == "imok");
     }
-    cluster.leader_among(&[0, 1]);
-    cluster[0].connect().call(create("/new", b"")).ok();
+    assert_stays("without a leader", || {
+        cluster.members[..2].iter().all(|one| one.mode().is_none())
+    });
     cluster.start();
-    for member in &cluster.members {
-        assert_eq!(member.connect().call(list("/")).children(), ["a", "new", "zookeeper"]);
-    }
+    assert_eq!(cluster.roles().0, 2);
+    assert_eq!(cluster[0].connect().call(list("/")).children(), ["a", "b", "c", "zookeeper"]);
 }
 
 #[test]
-fn one_members_files_can_be_salvaged_for_a_whole_majority() {
+fn salvaged_members_go_on_alone_when_told_to_and_destroy_no_better_history() {
     let mut cluster = with_a_damaged_majority();
-    salvage(&mut cluster[0], &[]);
-    expect(&cluster[0], "salvage data --log-dir log --to copy", 0, &[]);
-    fs::rename(cluster[0].path("copy"), cluster[1].path("copy")).unwrap();
-    fs::write(cluster[1].path("copy/myid"), "2").unwrap();
-    cluster[1].configure("dataDir=copy\ndataLogDir=copy");
-    cluster.members[..2].iter_mut().for_each(Server::launch);
-    let leader = cluster.leader_among(&[0, 1]);
-    assert_eq!(cluster[leader].connect().call(list("/")).children(), ["a", "zookeeper"]);
+    for member in &mut cluster.members[..2] {
+        salvage(member, &["Gives up all after"]);
+        fs::write(member.path("new-data/initialize"), "").unwrap();
+        member.launch();
+    }
+    let mut client = cluster[cluster.leader_among(&[0, 1])].connect();
+    assert_eq!(client.call(list("/")).children(), ["a", "zookeeper"]);
+
+    assert_mentions(&cluster[2].refused_start().1, &["that the leader lacks"]);
+    assert!(cluster[2].has_logged("value of /c"));
+    client.call(create("/new", b"")).ok();
+}
+
+#[test]
+fn a_history_that_ends_in_a_large_transaction_can_be_salvaged() {
+    let mut server = Server::standalone(Cores::OneThread, "");
+    let mut client = server.connect();
+    let creates = (0..20_000).map(|n| create_ephemeral(&format!("/{n}")).into());
+    client.pipeline(creates, |_, reply| _ = reply.ok()).unwrap();
+    client.call(close_session()).ok();
+    server.stop();
+    salvage(&mut server, &[]);
+    server.start();
+    assert_eq!(server.connect().call(list("/")).children(), ["zookeeper"]);
 }

@@ -20,6 +20,7 @@ const LOG_PREFERRED_BY: u64 = 64 << 20;
 
 enum Stream {
     NotStarted,
+    Refused,
     /// How much of the file has been sent, and stored.
     Snapshot {
         snapshot: Arc<Snapshot>,
@@ -151,7 +152,7 @@ impl Learner {
             self.start(member, marker);
         }
         match self.stream {
-            Stream::NotStarted => {}
+            Stream::NotStarted | Stream::Refused => {}
             Stream::Snapshot { .. } => self.send_snapshot(member),
             Stream::Log => self.send_log(member),
         }
@@ -159,7 +160,14 @@ impl Learner {
 
     fn start(&mut self, member: &mut Member, marker: Zxid) {
         let (journal, id) = (&member.journal, self.id);
-        let from = self.position.shared_with(&journal.position());
+        let own = journal.position();
+        // Only after an operator has vouched for a majority that had lost data.
+        if own.lacks(self.position.committed) {
+            tracing::error!("member {id} has committed writes that this leader lacks");
+            self.stream = Stream::Refused;
+            return self.send(member, Body::Refuse {});
+        }
+        let from = self.position.shared_with(&own);
         (self.ready_at, self.progress_at) = (marker.max(journal.committed()), member.now);
         match journal.state.base().filter(|base| is_better_than_log(base, from, journal)) {
             Some(snapshot) => {

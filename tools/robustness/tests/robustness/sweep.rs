@@ -114,5 +114,5 @@ fn check_salvage(disk: &MemoryDisk, last: Zxid, case: &str) {
     salvage.write(fresh.clone(), MemoryDisk::dirs(), 9, [9; 16]).unwrap();
     let (zxid, digest, promise) = start(&fresh).unwrap();
     assert_eq!((zxid, digest), (kept, Sample::get().digests[&kept]), "{case}");
-    assert!(promise.epoch > last.epoch() && promise.blank_until == Zxid::ZERO, "{case}");
+    assert!(promise.epoch > last.epoch() && promise.blank_until > kept, "{case}");
 }
