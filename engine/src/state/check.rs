@@ -1,7 +1,7 @@
 //! Deciding what an operation does, with ZooKeeper's errors in ZooKeeper's order.
 
 use zabra_proto::ErrorCode::{self, *};
-use zabra_proto::{Create, CreateMode, Op, OpCode, SessionId, path, perms};
+use zabra_proto::{Create, CreateMode, Op, OpCode, SessionId, Zxid, path, perms};
 
 use super::{FIXED_NODES, Rules, State};
 use crate::access::{self, Credentials};
@@ -17,6 +17,8 @@ pub(super) struct Caller<'a> {
     pub session: SessionId,
     pub credentials: Credentials<'a>,
     pub rules: Rules,
+    /// The transaction before the caller's.
+    pub previous: Zxid,
 }
 
 impl Caller<'_> {
@@ -48,7 +50,7 @@ impl State {
                 let node = self.existing(path)?;
                 caller.needs(perms::WRITE, &node)?;
                 let growth = data.map_or(0, <[u8]>::len) as i64 - node.meta.data_size() as i64;
-                self.check_quota(caller.rules, path, 0, growth)?;
+                self.check_quota(caller, path, 0, growth)?;
                 Ok(Change::SetData {
                     path,
                     data,
@@ -105,7 +107,7 @@ impl State {
         require(path::is_valid(path), BadArguments)?;
         require(self.head().node(path).is_none(), NodeExists)?;
         require(!matches!(parent.meta.lifetime(), Lifetime::Session(_)), NoChildrenForEphemerals)?;
-        self.check_quota(caller.rules, path, 1, data.map_or(0, <[u8]>::len) as i64)?;
+        self.check_quota(caller, path, 1, data.map_or(0, <[u8]>::len) as i64)?;
         if sequence > SEQUENCE_WARNING && sequence % (1 << 20) == 0 {
             let (parent, left) = (String::from_utf8_lossy(parent_path), i32::MAX - sequence);
             tracing::warn!(

@@ -51,7 +51,12 @@ impl State {
                 self.order_write(
                     &header,
                     write,
-                    &Caller { session, credentials: Credentials(credentials), rules },
+                    &Caller {
+                        session,
+                        credentials: Credentials(credentials),
+                        rules,
+                        previous: self.zxid(),
+                    },
                     draft,
                 );
                 return None;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use zabra_proto::{ErrorCode, Zxid, path};
 
-use super::{Rules, State};
-use crate::tree::{Body, Conflict};
+use super::State;
+use super::check::Caller;
+use crate::tree::{Body, Conflict, View};
 
 pub(super) const ROOT: &[u8] = b"/zookeeper/quota";
 const LIMITS: &[u8] = b"zookeeper_limits";
@@ -23,6 +24,10 @@ impl Figures {
             Some((parts.next()?.to_owned(), parts.next()?.parse().ok()?))
         });
         Figures(pairs.collect())
+    }
+
+    fn read(view: View, holder: &[u8], name: &[u8]) -> Option<Figures> {
+        Some(Figures::parse(view.get(&path::join(holder, name))?.data().unwrap_or_default()))
     }
 
     /// -1 means unset.
@@ -60,24 +65,22 @@ impl State {
         nearest
     }
 
-    fn figures(&self, holder: &[u8], name: &[u8]) -> Option<Figures> {
-        Some(Figures::parse(self.head().get(&path::join(holder, name))?.data().unwrap_or_default()))
-    }
-
     /// Refuses growth by `nodes` and `bytes` past a hard limit, and reports passing a soft one.
     #[inline]
     pub(super) fn check_quota(
         &self,
-        rules: Rules,
+        caller: &Caller,
         path: &[u8],
         nodes: i64,
         bytes: i64,
     ) -> Result<(), ErrorCode> {
-        let Some(holder) = rules.enforce_quota.then(|| self.quota_for(path)).flatten() else {
+        let Some(holder) = caller.rules.enforce_quota.then(|| self.quota_for(path)).flatten()
+        else {
             return Ok(());
         };
-        let Some((limits, stats)) = self.figures(&holder, LIMITS).zip(self.figures(&holder, STATS))
-        else {
+        // As in ZooKeeper, each operation of a multi is measured against the usage before it began.
+        let read = |name| Figures::read(self.tree.as_of(caller.previous), &holder, name);
+        let Some((limits, stats)) = read(LIMITS).zip(read(STATS)) else {
             return Ok(());
         };
         for (soft, hard, growth) in
@@ -110,7 +113,7 @@ impl State {
         bytes: i64,
     ) -> Result<(), Conflict> {
         let Some(holder) = self.quota_for(path) else { return Ok(()) };
-        let Some(stats) = self.figures(&holder, STATS) else { return Ok(()) };
+        let Some(stats) = Figures::read(self.head(), &holder, STATS) else { return Ok(()) };
         let (nodes, bytes) =
             (stats.get("count").wrapping_add(nodes), stats.get("bytes").wrapping_add(bytes));
         self.store_stats(zxid, &path::join(&holder, STATS), &stats.text(nodes, bytes))

@@ -145,6 +145,13 @@ impl Tree {
         Candidates::new(self.layers.clone(), key)
     }
 
+    /// The tree at the commit mark, or at a later transaction.
+    pub fn as_of(&self, zxid: Zxid) -> View<'_> {
+        assert!(zxid >= self.committed, "versions at {zxid} may have been freed");
+        // SAFETY: as for `head`, and nothing visible from the commit mark on has been freed.
+        unsafe { View::new(&self.layers, zxid) }
+    }
+
     pub fn totals(&self) -> Totals {
         self.totals
     }

@@ -115,11 +115,11 @@ def test_a_multi_is_refused_whole_at_a_hard_limit(zk, root):
     zk.ok(get_data(stats))
 
 
-def test_zabra_counts_a_multis_earlier_operations_against_a_hard_limit(zk, root):
-    """Stock measures each against the usage before the multi, and so lets this one through."""
-    set_quota(zk, root, hard(count=2))
-    (reply,) = zk.zabra_alone(multi(create(f"{root}/a"), create(f"{root}/b")))
-    assert [result.code for result in reply.body] == [Code.OK, Code.QUOTA_EXCEEDED]
+def test_a_multi_is_measured_against_the_usage_before_it(zk, root):
+    stats = set_quota(zk, root, hard(count=2))
+    results = zk.ok(multi(create(f"{root}/a"), create(f"{root}/b")))
+    assert [result.code for result in results] == [Code.OK, Code.OK]
+    zk.ok(get_data(stats))
 
 
 def test_soft_limits_refuse_nothing_and_hard_ones_hide_them(zk, root):
