@@ -1,9 +1,9 @@
 //! One core's watches.
 
-use std::collections::{BTreeMap, hash_set};
+use std::collections::{BTreeMap, btree_map};
 use std::sync::Arc;
 
-use ahash::{AHashMap, AHashSet};
+use ahash::{AHashMap, RandomState};
 use zabra_proto::{EventType, path};
 
 use super::ConnectionId;
@@ -21,19 +21,53 @@ pub(super) const OVERHEAD: usize = 256;
 /// So that a connection with a million watches can close without holding up the others.
 pub(super) const FORGOTTEN_AT_ONCE: usize = 4096;
 
+const SHARDS: usize = 256;
+
+type Shard = AHashMap<Arc<[u8]>, BTreeMap<ConnectionId, Kinds>>;
+
+/// The watchers of each path. A hash table grows in one step, so this is many small ones.
+struct ByPath {
+    shards: Box<[Shard; SHARDS]>,
+    hasher: RandomState,
+}
+
+impl Default for ByPath {
+    fn default() -> ByPath {
+        ByPath {
+            shards: Box::new(std::array::from_fn(|_| Shard::new())),
+            hasher: RandomState::new(),
+        }
+    }
+}
+
+impl ByPath {
+    fn get(&self, path: &[u8]) -> Option<&BTreeMap<ConnectionId, Kinds>> {
+        self.shards[self.index(path)].get(path)
+    }
+
+    fn shard(&mut self, path: &[u8]) -> &mut Shard {
+        &mut self.shards[self.index(path)]
+    }
+
+    fn index(&self, path: &[u8]) -> usize {
+        self.hasher.hash_one(path) as usize % SHARDS
+    }
+}
+
 /// The paths that one connection watches.
 #[derive(Default)]
 struct Watched {
-    paths: AHashSet<Arc<[u8]>>,
+    /// By the address of the path's one copy, which is quicker to compare than its text.
+    paths: BTreeMap<usize, Arc<[u8]>>,
     size: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Watches {
-    by_path: AHashMap<Arc<[u8]>, BTreeMap<ConnectionId, Kinds>>,
+    by_path: ByPath,
     by_connection: AHashMap<ConnectionId, Watched>,
     /// The paths of closed connections that are still in `by_path`.
-    departed: Vec<(ConnectionId, hash_set::IntoIter<Arc<[u8]>>)>,
+    departed: Vec<(ConnectionId, btree_map::IntoValues<usize, Arc<[u8]>>)>,
     /// The memory that the watches of open connections take.
     size: usize,
     count: usize,
@@ -60,14 +94,14 @@ impl Watches {
     pub fn add(&mut self, connection: ConnectionId, path: &[u8], kind: Kinds) {
         // So that forgetting keeps up, however fast watches come.
         self.forget_departed(1);
-        let path =
-            self.by_path.get_key_value(path).map_or_else(|| path.into(), |(held, _)| held.clone());
-        let kinds = self.by_path.entry(path.clone()).or_default().entry(connection).or_default();
+        let shard = self.by_path.shard(path);
+        let path = shard.get_key_value(path).map_or_else(|| path.into(), |(held, _)| held.clone());
+        let kinds = shard.entry(path.clone()).or_default().entry(connection).or_default();
         if *kinds == 0 {
             let watched = self.by_connection.entry(connection).or_default();
             watched.size += path.len() + OVERHEAD;
             self.size += path.len() + OVERHEAD;
-            watched.paths.insert(path);
+            watched.paths.insert(path.as_ptr().addr(), path);
         }
         if *kinds & kind == 0 {
             *kinds |= kind;
@@ -85,7 +119,9 @@ impl Watches {
 
     /// Returns whether there was any to remove.
     pub fn remove(&mut self, connection: ConnectionId, path: &[u8], kinds: Kinds) -> bool {
-        let Some(watchers) = self.by_path.get_mut(path) else { return false };
+        let shard = self.by_path.shard(path);
+        let address = shard.get_key_value(path).map(|(held, _)| held.as_ptr().addr());
+        let Some((address, watchers)) = address.zip(shard.get_mut(path)) else { return false };
         let Some(held) = watchers.get_mut(&connection) else { return false };
         let removed = *held & kinds;
         *held &= !kinds;
@@ -94,10 +130,10 @@ impl Watches {
         if *held == 0 {
             watchers.remove(&connection);
             if watchers.is_empty() {
-                self.by_path.remove(path);
+                shard.remove(path);
             }
             if let Some(watched) = self.by_connection.get_mut(&connection) {
-                watched.paths.remove(path);
+                watched.paths.remove(&address);
                 watched.size -= path.len() + OVERHEAD;
                 self.size -= path.len() + OVERHEAD;
             }
@@ -109,7 +145,7 @@ impl Watches {
     pub fn remove_all(&mut self, connection: ConnectionId) {
         if let Some(Watched { paths, size }) = self.by_connection.remove(&connection) {
             self.size -= size;
-            self.departed.push((connection, paths.into_iter()));
+            self.departed.push((connection, paths.into_values()));
         }
     }
 
