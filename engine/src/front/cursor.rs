@@ -118,8 +118,10 @@ impl Front {
                     self.core.runnable.extend(author);
                     latest_author = author;
                 }
-                self.core.weigh(connection);
-                self.enforce_limits();
+                if connection.outbox.is_over_budget() {
+                    self.core.weigh(connection);
+                    self.enforce_limits();
+                }
             }
         }
     }

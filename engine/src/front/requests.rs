@@ -82,21 +82,29 @@ impl Core {
     /// Takes whole frames off `bytes` for as long as the connection may go on.
     #[inline]
     fn take_up(&mut self, connection: &mut Connection, bytes: &mut &[u8]) {
-        let may_answer = self.may_answer(connection);
-        let mut prefetched = 0;
         if std::mem::replace(&mut connection.effort_turn, self.turn) != self.turn {
             connection.effort = 0;
         }
+        let before = bytes.len();
+        self.take_up_frames(connection, bytes);
+        if bytes.len() < before {
+            connection.progress_at = self.now;
+        }
+    }
+
+    #[inline]
+    fn take_up_frames(&mut self, connection: &mut Connection, bytes: &mut &[u8]) {
+        let may_answer = self.may_answer(connection);
+        let mut prefetched = 0;
         while matches!(connection.phase, Phase::Greeting | Phase::Open) {
             let mut rest = *bytes;
-            let (limit, name) = match connection.phase {
-                Phase::Greeting => (MAX_HANDSHAKE, "it is not a handshake"),
-                _ => (self.settings.max_frame, "jute.maxbuffer"),
-            };
+            let is_open = connection.phase == Phase::Open;
+            let limit = if is_open { self.settings.max_frame } else { MAX_HANDSHAKE };
             let body = match frame::split(&mut rest, limit) {
                 Ok(Some(body)) => body,
                 Ok(None) => return,
                 Err(error) => {
+                    let name = if is_open { "jute.maxbuffer" } else { "it is not a handshake" };
                     self.complain(connection, format_args!("{error} ({name})"));
                     return self.drain(connection);
                 }
@@ -137,7 +145,6 @@ impl Core {
             }
             connection.requests += 1;
             connection.effort += REQUEST_HEADER + body.len();
-            connection.progress_at = self.now;
             *bytes = rest;
         }
     }
