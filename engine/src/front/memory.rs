@@ -25,7 +25,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { buffers: 256 << 20, watches: 512 << 20 }
+        Limits { buffers: 128 << 20, watches: 512 << 20 }
     }
 }
 

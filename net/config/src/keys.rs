@@ -38,7 +38,7 @@ keys! {
     CLIENT_TCP_KEEPALIVE: bool = "clientTcpKeepAlive", BOOLEAN, "false";
     MAX_CLIENT_CONNECTIONS: i32 = "maxClientCnxns", INTEGER, "60";
     MAX_CONNECTIONS: i64 = "maxCnxns", PROPERTY, "0";
-    BUFFERS_LIMIT: u32 = "limits.buffersMb", POSITIVE, "256";
+    BUFFERS_LIMIT: u32 = "limits.buffersMb", POSITIVE, "128";
     WATCHES_LIMIT: u32 = "limits.watchesMb", POSITIVE, "512";
     HANDSHAKE_TIMEOUT: u32 = "nio.sessionlessCnxnTimeout", POSITIVE_PROPERTY, "10000";
     MAX_FRAME: u32 = "jute.maxbuffer", POSITIVE_PROPERTY, "1048575";
