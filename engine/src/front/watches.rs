@@ -23,7 +23,9 @@ pub(super) const FORGOTTEN_AT_ONCE: usize = 4096;
 
 const SHARDS: usize = 256;
 
-type Shard = AHashMap<Arc<[u8]>, BTreeMap<ConnectionId, Kinds>>;
+/// There is one copy of each, however many watch it.
+type Path = Arc<[u8]>;
+type Shard = AHashMap<Path, BTreeMap<ConnectionId, Kinds>>;
 
 /// The watchers of each path. A hash table grows in one step, so this is many small ones.
 struct ByPath {
@@ -57,8 +59,8 @@ impl ByPath {
 /// The paths that one connection watches.
 #[derive(Default)]
 struct Watched {
-    /// By the address of the path's one copy, which is quicker to compare than its text.
-    paths: BTreeMap<usize, Arc<[u8]>>,
+    /// By address, which is quicker to compare than text.
+    paths: BTreeMap<usize, Path>,
     size: usize,
 }
 
@@ -67,7 +69,7 @@ pub(super) struct Watches {
     by_path: ByPath,
     by_connection: AHashMap<ConnectionId, Watched>,
     /// The paths of closed connections that are still in `by_path`.
-    departed: Vec<(ConnectionId, btree_map::IntoValues<usize, Arc<[u8]>>)>,
+    departed: Vec<(ConnectionId, btree_map::IntoValues<usize, Path>)>,
     /// The memory that the watches of open connections take.
     size: usize,
     count: usize,
