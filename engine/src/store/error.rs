@@ -49,8 +49,8 @@ impl StoreError {
     pub fn is_damage(&self) -> bool {
         match self {
             StoreError::Io { source, .. } => source.raw_os_error() == Some(EIO),
-            StoreError::UnknownVersion { .. }
-            | StoreError::BadSnapshot { source: SnapshotError::UnknownVersion(_), .. } => false,
+            // Only an identity's version is believed: it is read first, and after its checksum.
+            StoreError::UnknownVersion { .. } => false,
             _ => true,
         }
     }
