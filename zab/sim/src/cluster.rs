@@ -9,10 +9,11 @@ use zabra_zab::{Action, Fault, MemberId, Replica};
 use crate::agenda::{Agenda, Event};
 use crate::client::Client;
 use crate::disk::FakeDisk;
+use crate::harm::Batches;
 use crate::network::Network;
 use crate::oracle::Oracle;
 use crate::process::{Pace, Process};
-use crate::{Count, Counts, Shape};
+use crate::{Count, Counts, Shape, WriteFault};
 
 /// How long anything that must happen may take.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -57,6 +58,9 @@ pub(crate) struct Machine {
     pub disk_hangs: bool,
     /// Whether recovery has any reason to find damage.
     pub is_damaged: bool,
+    pub batches: Batches,
+    /// What awaits the next log write.
+    pub write_fault: Option<WriteFault>,
     pub process: Option<Process>,
     /// Whether the process has been given a disk error, and so has reason to give up.
     pub may_fail: bool,

@@ -35,6 +35,15 @@ counts! {
     Mishaps "crashes and errors inside file work",
     HungDisks "hung disks",
     FullDisks "full disks",
+    FailedWrites "log writes that failed",
+    LostWrites "log writes lost",
+    MisdirectedWrites "log writes misdirected",
+    RottenSegments "bits flipped in a segment",
+    RottenSnapshots "bits flipped in a snapshot",
+    RottenIdentities "bits flipped in an identity",
+    RottenReads "segments found damaged when read back",
+    RottenParts "damaged parts of a snapshot sent",
+    DroppedTails "harmed last batches that passed for torn",
     Repairs "damaged members that started over",
     Wipes "wiped disks",
     Pauses "pauses",
@@ -51,8 +60,14 @@ counts! {
     StaleWrites "writes refused after a session moved",
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Counts([u64; LABELS.len()]);
+
+impl Default for Counts {
+    fn default() -> Counts {
+        Counts([0; LABELS.len()])
+    }
+}
 
 impl Index<Count> for Counts {
     type Output = u64;

@@ -3,7 +3,7 @@
 use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -25,6 +25,8 @@ pub enum Mishap {
 pub enum Damage {
     Identity,
     NewestSnapshot,
+    /// The format version of the newest snapshot.
+    SnapshotVersion,
     OldestSegment,
     LostSegment,
 }
@@ -36,6 +38,8 @@ struct File {
     flushed: Option<Vec<u8>>,
     /// Whether its directory has been flushed since it was made.
     is_listed: bool,
+    /// The copies that stand for mappings of it.
+    mapped: Vec<Bytes>,
 }
 
 impl File {
@@ -86,7 +90,7 @@ impl Volume {
     }
 
     fn create(&mut self, path: &Path, written: Vec<u8>) {
-        let file = File { written, flushed: Some(Vec::new()), is_listed: false };
+        let file = File { written, flushed: Some(Vec::new()), ..File::default() };
         self.files.insert(name(path).into(), file);
     }
 }
@@ -134,11 +138,11 @@ impl FakeDisk {
         [result, receiver.recv().expect("it has run by now")]
     }
 
-    pub fn finish_write(&self, path: &Path, write: &LogWrite) {
+    pub fn finish_write(&self, path: &Path, offset: u64, write: &LogWrite) {
         let mut volume = self.0.borrow_mut();
         let file = volume.file(path).expect("the log writes only to segments that exist");
         for content in [&mut file.written].into_iter().chain(&mut file.flushed) {
-            write.parts.iter().fold(write.offset as usize, |offset, part| {
+            write.parts.iter().fold(offset as usize, |offset, part| {
                 write_at(content, offset, part);
                 offset + part.len()
             });
@@ -162,7 +166,7 @@ impl FakeDisk {
             |prefix: &'static str| files.keys().filter(move |name| name.starts_with(prefix));
         let name = match damage {
             Damage::Identity => files.get_key_value("data/identity").map(|(name, _)| name),
-            Damage::NewestSnapshot => named("data/snapshot-").next_back(),
+            Damage::NewestSnapshot | Damage::SnapshotVersion => named("data/snapshot-").next_back(),
             Damage::OldestSegment | Damage::LostSegment => named("log/log-").next(),
         };
         let Some((name, mut file)) = name.cloned().and_then(|name| files.remove_entry(&name))
@@ -170,10 +174,42 @@ impl FakeDisk {
             return;
         };
         if damage != Damage::LostSegment {
-            // Past the magic number and the version, and under a checksum in every kind of file.
-            file.written[20] = file.written[20].wrapping_add(1);
+            // Byte 20 is past the version, and under a checksum in every kind of file.
+            let at = if damage == Damage::SnapshotVersion { 11 } else { 20 };
+            file.written[at] = file.written[at].wrapping_add(1);
             files.insert(name, file);
         }
+    }
+
+    /// The finished files with `part` in their paths, and their sizes.
+    pub fn files_named(&self, part: &str) -> Vec<(PathBuf, usize)> {
+        let files = &self.0.borrow().files;
+        let named = files.iter().filter(|(name, _)| name.contains(part) && !name.ends_with(".tmp"));
+        named.map(|(name, file)| (name.into(), file.written.len())).collect()
+    }
+
+    /// `None` if there is no such file.
+    pub fn has_at(&self, path: &Path, offset: usize, bytes: &[u8]) -> Option<bool> {
+        let volume = self.0.borrow();
+        let rest = volume.files.get(name(path))?.written.get(offset..);
+        Some(rest.is_some_and(|rest| rest.starts_with(bytes)))
+    }
+
+    pub fn flip(&self, path: &Path, offset: usize, bits: u8) {
+        let mut volume = self.0.borrow_mut();
+        let file = volume.file(path).expect("it was just found");
+        let contents = [&mut file.written].into_iter().chain(&mut file.flushed);
+        contents.filter_map(|content| content.get_mut(offset)).for_each(|byte| *byte ^= bits);
+    }
+
+    /// What the file has now in place of a part of its mapping, if that differs.
+    pub fn reread(&self, part: &[u8]) -> Option<Bytes> {
+        self.0.borrow().files.values().find_map(|file| {
+            let whole =
+                file.mapped.iter().find(|map| map.as_ptr_range().contains(&part.as_ptr()))?;
+            let now = &file.written[part.as_ptr().addr() - whole.as_ptr().addr()..][..part.len()];
+            (now != part).then(|| Bytes::copy_from_slice(now))
+        })
     }
 
     /// A full disk takes no new data. The log's segments have their room already.
@@ -236,7 +272,9 @@ impl Disk for FakeDisk {
     }
 
     fn map(&self, path: &Path) -> io::Result<Bytes> {
-        self.read(path, u64::MAX)
+        let bytes = self.read(path, u64::MAX)?;
+        self.0.borrow_mut().file(path)?.mapped.push(bytes.clone());
+        Ok(bytes)
     }
 
     fn write_from(&self, path: &Path, offset: u64) -> io::Result<impl Write> {

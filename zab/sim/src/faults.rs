@@ -89,8 +89,7 @@ impl Cluster {
     pub fn damage(&mut self, id: MemberId, damage: Damage) {
         note!(self, "the disk of {id} has damage: {damage:?}");
         self.machines[id].disk.damage(damage);
-        self.machines[id].is_damaged = true;
-        self.oracle.ledger.on_damaged(id);
+        self.on_harmed(id);
     }
 
     pub fn fill_disk(&mut self, id: MemberId) {
@@ -103,6 +102,7 @@ impl Cluster {
         note!(self, "the disk of {id} is well");
         let machine = &mut self.machines[id];
         (machine.disk_hangs, machine.disk_delay) = (false, self.shape.disk_delay);
+        machine.write_fault = None;
         machine.disk.set_trap(None);
         machine.disk.set_full(false);
         self.schedule_disk(id);
@@ -114,6 +114,7 @@ impl Cluster {
         note!(self, "{id} gets an empty disk");
         self.counts[Count::Wipes] += 1;
         self.machines[id].disk = FakeDisk::default();
+        self.machines[id].batches = Default::default();
         self.oracle.ledger.on_wiped(id);
     }
 }

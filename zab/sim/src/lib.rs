@@ -21,6 +21,7 @@ mod cluster;
 mod counts;
 mod disk;
 mod faults;
+mod harm;
 mod lane;
 mod network;
 mod oracle;
@@ -35,6 +36,7 @@ pub use client::{ClientId, Habit};
 pub use cluster::{Cluster, Seed, print_trace};
 pub use counts::{Count, Counts};
 pub use disk::{Damage, Mishap};
+pub use harm::{Rot, WriteFault};
 pub use network::Verdict;
 pub use shape::{
     INIT_LIMIT, LEADER_TIMEOUT, SESSION_TIMEOUT, SHORT_SESSION_TIMEOUT, SYNC_LIMIT, Shape,

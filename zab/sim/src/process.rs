@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use zabra_engine::Time;
 use zabra_engine::store::{Store, StoreError};
-use zabra_zab::{Action, Clock, Fault, Input, MemberId, Replica};
+use zabra_zab::{Action, Body, Clock, Fault, Input, MemberId, Payload, Replica};
 
 use crate::agenda::{Alarm, Event, around};
+use crate::cluster::Machine;
 use crate::disk::DIRS;
 use crate::lane::Core;
 use crate::storage::Storage;
@@ -56,10 +57,22 @@ impl Cluster {
         }
         let (store, recovered) =
             opened.unwrap_or_else(|error| panic!("member {id} cannot restart: {error}"));
+        let Machine { batches, disk, .. } = &mut self.machines[id];
         if recovered.damage.is_some() {
+            *batches = Default::default();
             self.oracle.ledger.on_wiped(id);
         }
-        self.oracle.ledger.on_recovered(id, &recovered);
+        let floor = batches.excuse_tail(disk);
+        let is_replaceable = self.oracle.ledger.is_replaceable(id);
+        if self.oracle.ledger.on_recovered(id, &recovered, floor) {
+            note!(self, "{id} has taken a harmed last batch for a torn write");
+            self.counts[Count::DroppedTails] += 1;
+            // Its vote could now undo a commit, as is known, and nothing more could be checked.
+            if !is_replaceable {
+                self.wipe(id);
+                return self.start(id);
+            }
+        }
         let clock = Clock { now: Time::ZERO, wall_ms: self.agenda.wall_ms() };
         let mut replica =
             Replica::new(self.shape.replica_settings(id), recovered, clock, self.random.u64(..))
@@ -84,9 +97,11 @@ impl Cluster {
     /// Ends the process. Its sockets are closed, unless the whole machine has gone.
     pub(crate) fn end_process(&mut self, id: MemberId, closes_sockets: bool) {
         let machine = &mut self.machines[id];
-        let Some(Process { storage, cores, .. }) = machine.process.take() else { return };
-        self.counts[Count::InterruptedWrites] += u64::from(storage.is_writing());
-        storage.abandon(&machine.disk, &mut self.random);
+        let Some(Process { mut storage, cores, .. }) = machine.process.take() else { return };
+        if let Some((path, write)) = storage.take_write() {
+            self.counts[Count::InterruptedWrites] += 1;
+            self.abandon_write(id, path, write);
+        }
         for peer in self.peers(id) {
             self.hang_up(id, peer, closes_sockets);
             self.reopen(id, peer);
@@ -166,7 +181,16 @@ impl Cluster {
     fn carry_out(&mut self, id: MemberId, action: Action) {
         let Some(process) = &mut self.machines[id].process else { return };
         match action {
-            Action::Send(peer, message) => self.transmit(id, peer, message),
+            Action::Send(peer, mut message) => {
+                // A snapshot is sent from its mapping, whose pages may have to be read again.
+                if let Body::Snap { part: Payload(part), .. } = &mut message.body
+                    && let Some(rotten) = self.machines[id].disk.reread(part)
+                {
+                    *part = rotten;
+                    self.counts[Count::RottenParts] += 1;
+                }
+                self.transmit(id, peer, message);
+            }
             Action::HangUp(peer) => {
                 self.counts[Count::HangUps] += 1;
                 self.hang_up(id, peer, true);

@@ -1,6 +1,7 @@
 //! A process's work on its disk: one log write in flight, and two threads of chores.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use zabra_engine::store::{Chore, Done, LogWrite, Store};
@@ -45,15 +46,13 @@ impl Storage {
         &mut self.chores[if chore.is_slow() { Queue::Slow } else { Queue::Quick } as usize]
     }
 
-    pub fn is_writing(&self) -> bool {
+    fn is_writing(&self) -> bool {
         self.write.is_some()
     }
 
-    /// Leaves the disk as a process that dies now would.
-    pub fn abandon(self, disk: &FakeDisk, random: &mut fastrand::Rng) {
-        if let Some(write) = self.write {
-            disk.abandon_write(&self.store.segment_path(write.segment), &write, random);
-        }
+    /// The write in flight, and its file.
+    pub fn take_write(&mut self) -> Option<(PathBuf, LogWrite)> {
+        self.write.take().map(|write| (self.store.segment_path(write.segment), write))
     }
 
     fn has_work(&self, queue: Queue) -> bool {
@@ -110,10 +109,9 @@ impl Cluster {
         if !is_due || machine.disk_hangs || !storage.has_work(queue) {
             return;
         }
-        if let Some(write) = storage.write.take_if(|_| queue == Queue::Log) {
-            machine.disk.finish_write(&storage.store.segment_path(write.segment), &write);
-            self.oracle.ledger.on_written(id, &write);
-            return self.give(id, [Input::Written]);
+        if queue == Queue::Log {
+            let (path, write) = storage.take_write().expect("it has work");
+            return self.finish_write(id, path, write);
         }
         let mut done = storage.perform(queue, &machine.disk, &mut self.random);
         for done in &mut done {
@@ -162,6 +160,10 @@ impl Cluster {
             }
             Done::StartedOver => self.counts[Count::Repairs] += 1,
             Done::Read { batches: Ok(_), .. } => self.counts[Count::LogReads] += 1,
+            Done::Read { batches: Err(error), .. } if error.is_damage() => {
+                assert!(self.machines[id].is_damaged, "member {id} has a sound disk, yet: {error}");
+                self.counts[Count::RottenReads] += 1;
+            }
             Done::Snapshotted(Err(error)) | Done::Purged { first_kept: Err(error) } => {
                 let Machine { may_fail, disk, .. } = &self.machines[id];
                 assert!(*may_fail || disk.is_full(), "member {id} has a sound disk, yet: {error}")

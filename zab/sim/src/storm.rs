@@ -8,7 +8,8 @@ use zabra_zab::{Channel, MemberId, Stance};
 
 use crate::shape::{SHORT_SESSION_TIMEOUT, pick};
 use crate::{
-    Cluster, Count, Counts, Damage, Habit, LEADER_TIMEOUT, Mishap, Op, SESSION_TIMEOUT, Seed, Shape,
+    Cluster, Count, Counts, Habit, LEADER_TIMEOUT, Mishap, Op, Rot, SESSION_TIMEOUT, Seed, Shape,
+    WriteFault,
 };
 
 /// How many leader timeouts a sound majority has to get going.
@@ -67,16 +68,19 @@ enum Fault {
     SlowDisk,
     FillDisk,
     TrapDisk,
+    FailWrite,
     Damage,
+    Rot,
+    StrayWrite,
     Wipe,
 }
 
-const FAULTS: [Fault; 22] = {
+const FAULTS: [Fault; 26] = {
     use Fault::*;
     [
         PowerCut, PowerCut, Blackout, Kill, Kill, Terminate, Pause, Stall, Isolate, Shun, Split,
         CutOneWay, HoldData, Delay, BreakLink, HangDisk, SlowDisk, TrapDisk, TrapDisk, FillDisk,
-        Damage, Wipe,
+        FailWrite, Damage, Rot, Rot, StrayWrite, Wipe,
     ]
 };
 
@@ -220,12 +224,26 @@ impl Storm {
                 cluster.trap_disk(id, random.u32(..30), mishap);
             }
             Fault::FillDisk => cluster.fill_disk(id),
-            // With one copy already gone, losing another may lose writes that were acknowledged.
-            Fault::Damage | Fault::Wipe
-                if cluster.shape.voters < 3 || !cluster.oracle.ledger.are_all_filled() => {}
+            Fault::Damage | Fault::Rot | Fault::StrayWrite | Fault::Wipe
+                if !cluster.can_bear_harm() => {}
+            Fault::FailWrite => cluster.spoil_write(id, WriteFault::Failed),
+            Fault::Rot => {
+                let last = Rot::BatchOf(cluster.last_on_disk(id));
+                let places = [Rot::Identity, Rot::Snapshot, Rot::Snapshot, Rot::Segment];
+                let places = [pick(random, places), pick(random, [Rot::Batch, Rot::Batch, last])];
+                // Else it runs on, and may meet the damage while it brings another member in step.
+                if random.u8(..3) == 0 {
+                    cluster.cut_power(id);
+                }
+                cluster.rot(id, pick(random, places));
+            }
+            Fault::StrayWrite => {
+                use WriteFault::*;
+                cluster.spoil_write(id, pick(random, [Lost, Lost, WrongOffset, WrongSegment]));
+            }
             Fault::Damage => {
-                // A bad byte in the last batch can pass for a torn write, so none is put in the log.
-                let kinds = [Damage::Identity, Damage::NewestSnapshot, Damage::LostSegment];
+                use crate::Damage::*;
+                let kinds = [Identity, NewestSnapshot, SnapshotVersion, LostSegment];
                 cluster.cut_power(id);
                 cluster.damage(id, pick(random, kinds));
             }
@@ -251,7 +269,7 @@ impl Storm {
     /// One member stays as troubled as it is, and the others must take writes all the same.
     fn heal_majority(&mut self) {
         let (outcast, cluster) = (self.victim(), &mut self.cluster);
-        if !cluster.oracle.ledger.are_all_filled() {
+        if !cluster.can_bear_harm() {
             return;
         }
         let healthy: Vec<_> = cluster.peers(outcast).collect();

@@ -30,6 +30,8 @@ struct Durable {
     /// It has not caught up since it lost a disk, and with that what it had acknowledged.
     is_refilling: bool,
     is_filled: bool,
+    /// It may have damage that no recovery has seen yet.
+    is_harmed: bool,
 }
 
 pub struct Ledger {
@@ -63,9 +65,18 @@ impl Ledger {
         self.disks[id].last
     }
 
-    /// Whether every voter has caught up with a leader since it got its disk.
-    pub fn are_all_filled(&self) -> bool {
-        (1..=self.shape.voters).all(|id| self.disks[id].is_filled)
+    /// Whether every voter has caught up with a leader since it got its disk, and still has that.
+    pub fn are_all_whole(&self) -> bool {
+        (1..=self.shape.voters).all(|id| self.disks[id].is_filled && !self.disks[id].is_harmed)
+    }
+
+    /// Whether all that the member has vouched for is committed, and on a quorum without it.
+    pub fn is_replaceable(&self, id: MemberId) -> bool {
+        let last = self.disks[id].last;
+        let others = (1..=self.shape.voters).filter(|&voter| voter != id);
+        let copies = others.filter(|&voter| self.holds(self.disks[voter].last, last)).count();
+        id > self.shape.voters
+            || (self.holds(self.committed, last) && copies >= self.shape.quorum())
     }
 
     /// The last zxid that the histories which end at `one` and `other` have in common.
@@ -200,23 +211,31 @@ impl Ledger {
         self.disks[id].last = zxid;
     }
 
-    pub fn on_damaged(&mut self, id: MemberId) {
-        self.disks[id].is_filled = false;
+    pub fn on_harmed(&mut self, id: MemberId) {
+        self.disks[id].is_harmed = true;
     }
 
     pub fn on_wiped(&mut self, id: MemberId) {
         self.disks[id] = Durable { is_refilling: true, ..Durable::default() };
     }
 
-    pub fn on_recovered(&mut self, id: MemberId, recovered: &Recovered) {
+    /// What follows `floor` is excused. Returns whether the member has lost any of that.
+    pub fn on_recovered(
+        &mut self,
+        id: MemberId,
+        recovered: &Recovered,
+        floor: Option<Zxid>,
+    ) -> bool {
         let (last, epoch) = (recovered.log.durable(), recovered.promise.epoch);
-        let owed = self.shared(self.disks[id].last, self.committed);
+        let had = self.disks[id].last;
+        let owed = self.shared(self.shared(had, floor.unwrap_or(had)), self.committed);
         let is_whole = !self.shape.log_settings(id).enabled || self.holds(last, owed);
         assert!(is_whole, "member {id} had {owed} on disk, and restarts at {last}");
         assert!(epoch >= last.epoch(), "member {id} has {last}, but has promised only {epoch}");
         self.on_promised(id, epoch);
-        self.disks[id].last = last;
+        (self.disks[id].last, self.disks[id].is_harmed) = (last, false);
         // A write that was cut short may have landed all the same.
         recovered.tail.iter().for_each(|batch| _ = self.learn(&batch.txns));
+        floor.is_some() && !self.holds(last, had)
     }
 }

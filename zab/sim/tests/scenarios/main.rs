@@ -2,6 +2,7 @@
 //! story asserts only what is particular to it.
 
 mod amnesia;
+mod bad_disks;
 mod bad_forwarding;
 mod catching_up;
 mod clients;
