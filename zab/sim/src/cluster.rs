@@ -15,8 +15,9 @@ use crate::oracle::Oracle;
 use crate::process::{Pace, Process};
 use crate::{Count, Counts, Shape, WriteFault};
 
-/// How long anything that must happen may take.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// How long anything that must happen may take. A follower may need a snapshot that a full disk
+/// has put off for 10 s.
+const PATIENCE: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Seed(pub u64);

@@ -115,8 +115,10 @@ impl Storm {
         cluster.run_events(random.u64(..100));
         for client in clients {
             cluster.set_habit(client, Habit::Idle);
-            let ticket = cluster.send(client, Op::create("/a", b""));
-            let has_stayed = cluster.wait(client, ticket).is_some() && cluster.has_stayed(client);
+            let has_stayed = cluster.has_stayed(client) && {
+                let ticket = cluster.send(client, Op::create("/a", b""));
+                cluster.wait(client, ticket).is_some() && cluster.has_stayed(client)
+            };
             assert!(has_stayed || cluster.count(Count::Snaps) > 0, "a failover drops {client:?}");
             cluster.disconnect(client);
         }
