@@ -184,7 +184,7 @@ impl Replica {
                 member.journal.log.on_prepared(segment, is_raw)
             }
             (Done::Read { reader, span, batches }, Role::Leading(leader)) => {
-                leader.on_read(member, reader, span, batches)
+                leader.on_read(member, reader, span, batches)?
             }
             (Done::Received { length }, Role::Following(follower)) => {
                 follower.on_stored(member, length)

@@ -169,6 +169,13 @@ impl<D: Disk> Store<D> {
         }
         let first_blank = self.read_segment(blank.start, u64::MAX)?;
         self.check_end(&first_blank)?;
+        // One misdirected write can take the first header of two segments.
+        for later in blank.clone().skip(1) {
+            let Batches { bytes, place, .. } = self.read_segment(later, u64::MAX)?;
+            if Header::any_after(&bytes, place) {
+                return Err(self.damage_at_start(blank.start));
+            }
+        }
         Ok((index, blank))
     }
 

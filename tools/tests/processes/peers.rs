@@ -122,3 +122,27 @@ fn a_server_that_is_not_a_member_is_kept_out() {
     assert!(!cluster[3].has_logged("/secret"));
     client.call(set("/secret", b"")).ok();
 }
+
+#[test]
+fn members_that_list_themselves_as_the_wildcard_outlast_a_restart_of_the_lowest_id() {
+    let mut cluster = Cluster::prepare(Cores::OneThread, &["participant"; 3], "");
+    for index in 0..3 {
+        let line = cluster.server_line(index, "0.0.0.0", "participant");
+        cluster[index].configure(&line);
+    }
+    cluster.start();
+    cluster[0].connect().call(create("/before", b"")).ok();
+
+    cluster[0].kill();
+    cluster[cluster.leader_among(&[1, 2])].connect().call(create("/meanwhile", b"")).ok();
+    cluster[0].start();
+    assert!(cluster[0].connect().sees("/meanwhile"));
+
+    // Each of the others in turn can make a quorum only with the one that came back.
+    for (gone, left) in [(1, 2), (2, 1)] {
+        cluster[gone].kill();
+        cluster.leader_among(&[0, left]);
+        cluster[0].connect().call(set("/before", b"")).ok();
+        cluster[gone].start();
+    }
+}

@@ -203,7 +203,8 @@ impl Cluster {
                 note!(self, "{id} exits with {result:?}");
                 match &result {
                     Ok(()) => self.counts[Count::Stops] += 1,
-                    Err(Fault::Store(_)) if self.machines[id].may_fail => {}
+                    Err(Fault::Store(_))
+                        if self.machines[id].may_fail || self.machines[id].is_damaged => {}
                     Err(Fault::Diverged(_)) if self.oracle.corrupted == Some(id) => {}
                     Err(fault) => panic!("member {id} fails for no reason: {fault}"),
                 }

@@ -123,10 +123,17 @@ impl Leader {
         reader: MemberId,
         span: Span,
         read: Result<Vec<Batch>, StoreError>,
-    ) {
-        if let Some(learner) = self.learners.iter_mut().find(|learner| learner.id == reader) {
-            learner.on_read(member, span, read);
+    ) -> Result<(), Fault> {
+        // A snapshot can stand in for a damaged log only once the epoch has a commit. Without
+        // either, the member would win every election and bring nobody up to date.
+        let is_stuck = !self.is_established
+            && member.journal.state.base().is_none_or(|base| base.zxid() < span.until);
+        match (read, self.learners.iter_mut().find(|learner| learner.id == reader)) {
+            (Err(error), _) if is_stuck && error.is_damage() => return Err(error.into()),
+            (read, Some(learner)) => learner.on_read(member, span, read),
+            (_, None) => {}
         }
+        Ok(())
     }
 
     pub fn advance(&mut self, member: &mut Member) -> Result<(), Fault> {
