@@ -1,7 +1,6 @@
 //! The two threads that do the replica's chores.
 
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -47,19 +46,11 @@ impl Background {
 
 /// Returns only once the chore is done, however long the disk stays full.
 fn perform(store: &Store<Files>, mut chore: Chore, pipeline: &Mailbox<Mail>) {
-    let file_of = |segment| store.segment_path(segment).metadata().ok().map(|file| file.ino());
-    let already_open = match chore {
-        Chore::Prepare { segment, write_zeros: true } => file_of(segment),
-        _ => None,
-    };
     loop {
         let mut done = store.perform(chore);
         let repeat = match &mut done {
             Done::NoRoom { repeat, .. } => repeat.take(),
-            // Without room for zeros the file stays as it was, and cannot be locked twice.
-            Done::Prepared { segment, .. }
-                if already_open.is_none() || already_open != file_of(*segment) =>
-            {
+            Done::Prepared { segment, .. } => {
                 pipeline.post(Mail::Segment(Segment::open(store, *segment)));
                 None
             }

@@ -175,7 +175,11 @@ impl Replica {
         }
         if matches!(
             done,
-            Done::Promised(_) | Done::Received { .. } | Done::Prepared { .. } | Done::StartedOver
+            Done::Promised(_)
+                | Done::Received { .. }
+                | Done::Prepared { .. }
+                | Done::NotZeroed { .. }
+                | Done::StartedOver
         ) {
             self.health.on_stored(member);
         }
@@ -183,6 +187,7 @@ impl Replica {
             (Done::Prepared { segment, is_raw }, _) => {
                 member.journal.log.on_prepared(segment, is_raw)
             }
+            (Done::NotZeroed { segment }, _) => member.journal.log.on_prepared(segment, false),
             (Done::Read { reader, span, batches }, Role::Leading(leader)) => {
                 leader.on_read(member, reader, span, batches)?
             }

@@ -82,6 +82,10 @@ pub enum Done {
         segment: u64,
         is_raw: bool,
     },
+    /// There was no room for the zeros, so the blank segment stays the file that it was.
+    NotZeroed {
+        segment: u64,
+    },
     Read {
         reader: u32,
         span: Span,
@@ -113,9 +117,7 @@ impl<D: Disk> Store<D> {
             Chore::Promise(promise) => {
                 self.write_identity(&self.data_dir, promise).map(|()| Done::Promised(promise))
             }
-            Chore::Prepare { segment, write_zeros } => {
-                self.prepare(segment, write_zeros).map(|is_raw| Done::Prepared { segment, is_raw })
-            }
+            Chore::Prepare { segment, write_zeros } => self.prepare(segment, write_zeros),
             Chore::Read { reader, span } => {
                 Ok(Done::Read { reader, span, batches: self.read_batches(span) })
             }
@@ -136,23 +138,23 @@ impl<D: Disk> Store<D> {
         })
     }
 
-    /// Returns whether the segment is raw.
-    pub(super) fn prepare(&self, segment: u64, write_zeros: bool) -> Result<bool, StoreError> {
+    pub(super) fn prepare(&self, segment: u64, write_zeros: bool) -> Result<Done, StoreError> {
         let file = self.segment_path(segment);
         if let Some(&spare) = self.spares()?.first() {
             let spare = self.log_dir.join(names::spare(spare));
-            return self.disk.rename(&spare, &file).map(|()| false).map_err(StoreError::io(&file));
+            self.disk.rename(&spare, &file).map_err(StoreError::io(&file))?;
+            return Ok(Done::Prepared { segment, is_raw: false });
         }
         let unfinished = file.with_extension(names::UNFINISHED);
         let allocated = self.disk.allocate(&unfinished, self.segment_size, write_zeros);
-        match allocated.map_err(StoreError::io(&unfinished)) {
-            Ok(()) => self.publish(&unfinished, &file).map(|()| !write_zeros),
-            Err(error) => {
-                self.remove(&unfinished)?;
-                // Zeros are asked for only in place of a segment that would do as it is.
-                if write_zeros && error.is_lack_of_room() { Ok(false) } else { Err(error) }
-            }
+        if let Err(error) = allocated.map_err(StoreError::io(&unfinished)) {
+            self.remove(&unfinished)?;
+            // Zeros are asked for only in place of a segment that would do as it is.
+            let will_do = write_zeros && error.is_lack_of_room();
+            return if will_do { Ok(Done::NotZeroed { segment }) } else { Err(error) };
         }
+        self.publish(&unfinished, &file)?;
+        Ok(Done::Prepared { segment, is_raw: !write_zeros })
     }
 
     fn spares(&self) -> Result<Vec<u64>, StoreError> {
