@@ -91,11 +91,7 @@ fn a_rotten_last_batch_passes_for_a_torn_write_only_until_it_is_sealed() {
 #[test]
 fn a_snapshot_that_rots_under_a_leader_is_installed_nowhere() {
     story(THREE.forgetful(), |cluster| {
-        let (a, [_, c]) = cluster.elect();
-        let client = cluster.connect_to(a);
-        cluster.kill(c);
-        fill(cluster, client, 40);
-        cluster.run_for(3 * A_MOMENT);
+        let (a, c) = leave_one_behind(cluster);
 
         cluster.rot(a, Rot::Snapshot);
         cluster.start(c);

@@ -169,11 +169,7 @@ fn a_leader_whose_log_has_rotted_sends_a_snapshot_instead() {
 #[test]
 fn a_damaged_snapshot_is_refused_and_the_leader_checks_its_own() {
     story(THREE.forgetful(), |cluster| {
-        let (a, [_, c]) = cluster.elect();
-        let client = cluster.connect_to(a);
-        cluster.kill(c);
-        fill(cluster, client, 40);
-        cluster.run_for(3 * A_MOMENT);
+        let (a, c) = leave_one_behind(cluster);
         let snapshots = cluster.count(Count::Snapshots);
 
         cluster.intercept(a, c, |body| {

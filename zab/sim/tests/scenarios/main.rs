@@ -49,6 +49,16 @@ fn fill(cluster: &mut Cluster, client: ClientId, writes: u32) {
         .for_each(|count| _ = cluster.write(client, Op::set("/filler", &count.to_be_bytes())));
 }
 
+/// Kills a follower, and writes until it will need a snapshot. Returns the leader, and that follower.
+fn leave_one_behind(cluster: &mut Cluster) -> (MemberId, MemberId) {
+    let (leader, [_, behind]) = cluster.elect();
+    let client = cluster.connect_to(leader);
+    cluster.kill(behind);
+    fill(cluster, client, 40);
+    cluster.run_for(3 * A_MOMENT);
+    (leader, behind)
+}
+
 /// Has a write reach the leader's disk and no other. The leader stays cut off.
 fn log_alone(cluster: &mut Cluster, leader: MemberId, client: ClientId, op: Op) {
     cluster.run_until_stable();
