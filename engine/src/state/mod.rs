@@ -6,6 +6,7 @@ mod close;
 mod descendants;
 mod expiry;
 mod hidden;
+mod import;
 mod order;
 mod quota;
 mod sweep;

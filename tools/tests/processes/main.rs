@@ -5,10 +5,12 @@
 #[macro_use]
 mod harness;
 
+mod admin;
 mod bad_frames;
 mod bad_starts;
 mod commands;
 mod cores;
+mod doctor;
 mod durability;
 mod ensemble;
 mod failover;
@@ -17,6 +19,12 @@ mod four_letter_words;
 mod handshake;
 mod inspect;
 mod limits;
+mod local_sessions;
 mod ordering;
 mod peers;
+mod reconfig;
 mod repair;
+mod sasl;
+mod secured_peers;
+mod takeover;
+mod tls;

@@ -1,0 +1,1 @@
+//! Building a state from nodes and sessions that were kept elsewhere.

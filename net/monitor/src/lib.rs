@@ -1,0 +1,1 @@
+//! What a server tells operators and their collectors.

@@ -1,0 +1,1 @@
+//! SASL logins, from the JAAS file that ZooKeeper uses.

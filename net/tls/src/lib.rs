@@ -1,0 +1,1 @@
+//! TLS, from the stores that ZooKeeper uses.

@@ -1,0 +1,1 @@
+//! `zabra doctor`.

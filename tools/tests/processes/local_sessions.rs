@@ -1,0 +1,1 @@
+//! Local sessions and read-only mode.

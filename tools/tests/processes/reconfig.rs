@@ -1,0 +1,1 @@
+//! Changing an ensemble while it runs.

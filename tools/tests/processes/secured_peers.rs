@@ -1,0 +1,1 @@
+//! TLS and logins between members.

@@ -1,0 +1,1 @@
+//! Starting on ZooKeeper's data, and going back.

@@ -1,0 +1,1 @@
+//! Clients over TLS.
