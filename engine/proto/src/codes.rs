@@ -49,10 +49,12 @@ codes! {
     /// Why a request failed.
     ErrorCode {
         RuntimeInconsistency = -2, MarshallingError = -5, Unimplemented = -6, BadArguments = -8,
-        NoNode = -101, NoAuth = -102, BadVersion = -103, NoChildrenForEphemerals = -108,
-        NodeExists = -110, NotEmpty = -111, SessionExpired = -112, InvalidAcl = -114,
-        AuthFailed = -115, SessionMoved = -118, NoWatcher = -121, ReconfigDisabled = -123,
-        SessionClosedRequireAuth = -124, QuotaExceeded = -125,
+        NewConfigNoQuorum = -13, ReconfigInProgress = -14, NoNode = -101, NoAuth = -102,
+        BadVersion = -103, NoChildrenForEphemerals = -108, NodeExists = -110, NotEmpty = -111,
+        SessionExpired = -112, InvalidAcl = -114, AuthFailed = -115, SessionMoved = -118,
+        NotReadOnly = -119, EphemeralOnLocalSession = -120, NoWatcher = -121,
+        ReconfigDisabled = -123, SessionClosedRequireAuth = -124, QuotaExceeded = -125,
+        ThrottledOp = -127,
     }
 }
 
