@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use zabra_tuning::CoreRequest;
 
-use crate::address::client_address;
 use crate::keys::*;
 use crate::settings::Settings;
-use crate::{ConfigError, Ensemble, Member, Whitelist, unsupported};
+use crate::units::{above_zero, kibibytes, millis};
+use crate::{
+    Admin, Auth, ClientPort, ConfigError, Ensemble, Load, Member, Origin, Sasl, Storage, Tls,
+    Whitelist, admin, auth, ports, unsupported,
+};
 
 /// Every client of this server has the same address, so a limit per address would only surprise.
 const WITHOUT_FILE: &str = "
@@ -24,7 +27,9 @@ const WITHOUT_FILE: &str = "
 /// Everything that a server needs to know to start.
 #[derive(Clone)]
 pub struct Config {
-    /// `[::]` stands for all interfaces, and port 0 for any free port.
+    /// One or two: `clientPort`, then `secureClientPort`.
+    pub client_ports: Vec<ClientPort>,
+    /// That of the first of `client_ports`.
     pub client_address: SocketAddr,
     pub listen_backlog: Option<i32>,
     pub client_tcp_keepalive: bool,
@@ -39,6 +44,9 @@ pub struct Config {
     pub handshake_timeout: Duration,
     /// The longest request, in bytes.
     pub max_frame: usize,
+    /// The bytes by which a transaction may be longer than `max_frame`.
+    pub frame_allowance: usize,
+    pub load: Load,
     /// As configured: not divided among the members.
     pub outstanding_limit: usize,
     pub four_letter_words: Whitelist,
@@ -46,6 +54,10 @@ pub struct Config {
     pub tick: Duration,
     pub min_session_timeout: Duration,
     pub max_session_timeout: Duration,
+    /// Never when standalone.
+    pub local_sessions: bool,
+    pub local_sessions_upgrade: bool,
+    pub read_only_mode: bool,
 
     pub data_dir: PathBuf,
     pub data_log_dir: PathBuf,
@@ -58,6 +70,7 @@ pub struct Config {
     pub snap_retain_count: usize,
     /// Zero means after every snapshot, and `None` never.
     pub purge_interval: Option<Duration>,
+    pub storage: Storage,
 
     pub enforce_quota: bool,
     pub extended_types: bool,
@@ -69,6 +82,16 @@ pub struct Config {
     pub super_digest: Option<String>,
     /// A client must have an identity in one of these schemes, if there are any.
     pub enforced_schemes: Vec<String>,
+    pub auth: Auth,
+    pub sasl: Sasl,
+    pub tls: Tls,
+
+    /// `None` if the admin server is switched off.
+    pub admin: Option<Admin>,
+    /// Where to serve Prometheus, if that provider is chosen.
+    pub metrics_address: Option<SocketAddr>,
+    /// `None` if auditing is off.
+    pub audit_file: Option<PathBuf>,
 
     pub cores: CoreRequest,
     /// 1 when standalone.
@@ -81,6 +104,7 @@ pub struct Config {
     /// Where each epoch's zxid counter starts.
     pub first_counter: u32,
 
+    pub origin: Origin,
     /// The keys in the file that Zabra does not act on.
     pub ignored_keys: Vec<String>,
     /// Settings that are allowed, but are unlikely to do what their author meant.
@@ -92,26 +116,33 @@ impl Config {
     pub fn load(path: &Path) -> Result<Config, ConfigError> {
         let bytes = std::fs::read(path)
             .map_err(|source| ConfigError::Unreadable { file: path.into(), source })?;
-        Settings::parse(path, &bytes).and_then(Config::read)
+        Config::read(Settings::parse(path, &bytes)?, Some(&bytes))
     }
 
     /// A standalone server on 127.0.0.1:2181, with its data in `./zabra-data`.
     pub fn without_file() -> Config {
         let settings = Settings::parse(Path::new("built-in"), WITHOUT_FILE.as_bytes());
-        settings.and_then(Config::read).expect("the built-in configuration is valid")
+        settings
+            .and_then(|settings| Config::read(settings, None))
+            .expect("the built-in configuration is valid")
     }
 
-    fn read(mut settings: Settings) -> Result<Config, ConfigError> {
+    fn read(mut settings: Settings, text: Option<&[u8]>) -> Result<Config, ConfigError> {
         let s = &mut settings;
-        unsupported::refuse(s)?;
+        unsupported::refuse(s, unsupported::ALWAYS, str::to_owned)?;
         let data_dir = s.get(&DATA_DIR)?;
         let tick = millis(s.get(&TICK)?);
         let (min_session_timeout, max_session_timeout) = session_timeouts(s, tick)?;
         let members = Member::read_all(s)?;
         let ensemble = Ensemble::read(s, &members, tick)?;
         let me = ensemble.as_ref().map(|ensemble| ensemble.identify(s, &data_dir)).transpose()?;
+        let client_ports = ports::read(s, me.or(members.first()))?;
+        let max_frame = s.get(&MAX_FRAME)? as usize;
+        let admin = Admin::read(s)?;
+        let tls = Tls::read(s, &client_ports, ensemble.is_some(), admin.as_ref())?;
         Ok(Config {
-            client_address: client_address(s, me.or(members.first()))?,
+            client_address: client_ports[0].address,
+            client_ports,
             listen_backlog: s.optional(&LISTEN_BACKLOG)?.filter(|&length| length > 0),
             client_tcp_keepalive: s.get(&CLIENT_TCP_KEEPALIVE)?,
             max_client_connections: s.get(&MAX_CLIENT_CONNECTIONS)?.max(0) as usize,
@@ -119,13 +150,21 @@ impl Config {
             buffers_limit: (s.get(&BUFFERS_LIMIT)? as usize) << 20,
             watches_limit: (s.get(&WATCHES_LIMIT)? as usize) << 20,
             handshake_timeout: millis(s.get(&HANDSHAKE_TIMEOUT)?),
-            max_frame: s.get(&MAX_FRAME)? as usize,
+            max_frame,
+            frame_allowance: s
+                .optional(&FRAME_ALLOWANCE)?
+                .map_or(max_frame, |n| n as usize)
+                .max(1024),
+            load: Load::read(s)?,
             outstanding_limit: s.get(&OUTSTANDING_LIMIT)? as usize,
             four_letter_words: Whitelist::new(&s.get(&FOUR_LETTER_WORDS)?),
 
             tick,
             min_session_timeout,
             max_session_timeout,
+            local_sessions: ensemble.is_some() && s.get(&LOCAL_SESSIONS)?,
+            local_sessions_upgrade: s.get(&LOCAL_SESSIONS_UPGRADING)?,
+            read_only_mode: s.get(&READ_ONLY_MODE)?,
 
             data_log_dir: s.optional(&DATA_LOG_DIR)?.unwrap_or_else(|| data_dir.clone()),
             data_dir,
@@ -137,6 +176,7 @@ impl Config {
                 None => Some(Duration::ZERO),
                 Some(hours) => above_zero(hours.into()).map(Duration::from_hours),
             },
+            storage: Storage::read(s)?,
 
             enforce_quota: s.get(&ENFORCE_QUOTA)?,
             extended_types: extended_types(s, &members)?,
@@ -146,7 +186,14 @@ impl Config {
 
             skip_acl: s.yes_or_no(&SKIP_ACL)?,
             super_digest: s.optional(&SUPER_DIGEST)?,
-            enforced_schemes: enforced_schemes(s)?,
+            enforced_schemes: auth::enforced_schemes(s)?,
+            auth: Auth::read(s, tls.clients.is_some())?,
+            sasl: Sasl::read(s)?,
+            tls,
+
+            admin,
+            metrics_address: admin::metrics_address(s)?,
+            audit_file: admin::audit_file(s)?,
 
             cores: CoreRequest {
                 pipeline: s.optional(&PIPELINE_CORE)?,
@@ -159,6 +206,7 @@ impl Config {
             flush_delay: Duration::from_micros(s.optional(&FLUSH_DELAY)?.unwrap_or(0).into()),
             first_counter: s.optional(&ZXIDS_PER_EPOCH)?.map_or(0, |count| u32::MAX - count),
 
+            origin: Origin::new(s, text),
             ignored_keys: s.unused(),
             warnings: settings.warnings,
         })
@@ -194,48 +242,9 @@ fn extended_types(s: &mut Settings, members: &[Member]) -> Result<bool, ConfigEr
     }
 }
 
-fn enforced_schemes(s: &mut Settings) -> Result<Vec<String>, ConfigError> {
-    // Widely copied from guides and images, although ZooKeeper has never read it.
-    const FOLKLORE: &str = "requireClientAuthScheme";
-    if s.text(FOLKLORE).is_some() {
-        let advice = "has no effect, as in ZooKeeper: to require authentication, set \
-                      enforce.auth.enabled and enforce.auth.schemes";
-        s.warn(FOLKLORE, advice);
-    }
-    if s.get(&ENFORCE_AUTH)? { s.get(&ENFORCED_SCHEMES) } else { Ok(Vec::new()) }
-}
-
-fn millis(count: impl Into<u64>) -> Duration {
-    Duration::from_millis(count.into())
-}
-
-fn kibibytes(count: u64) -> u64 {
-    count.saturating_mul(1024)
-}
-
-/// ZooKeeper switches a feature off with zero or any negative number.
-fn above_zero(number: i64) -> Option<u64> {
-    (number > 0).then_some(number as u64)
-}
-
-/// Written out so that the super digest stays out of logs.
+/// Only the masked settings, so that no secret can reach a log this way.
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        macro_rules! all_but_the_digest {
-            ($($field:ident)*) => {{
-                let Config { super_digest: _, $($field),* } = self;
-                f.debug_struct("Config")$(.field(stringify!($field), $field))*.finish_non_exhaustive()
-            }};
-        }
-        all_but_the_digest! {
-            client_address listen_backlog client_tcp_keepalive max_client_connections
-            max_connections buffers_limit watches_limit
-            handshake_timeout max_frame outstanding_limit four_letter_words
-            tick min_session_timeout max_session_timeout
-            data_dir data_log_dir snap_count snap_size_limit segment_size snap_retain_count
-            purge_interval enforce_quota extended_types container_check_interval
-            container_max_per_minute container_max_never_used skip_acl enforced_schemes
-            cores my_id ensemble flush_delay first_counter ignored_keys warnings
-        }
+        f.debug_tuple("Config").field(&self.origin.properties).finish()
     }
 }

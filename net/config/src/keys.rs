@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+pub use crate::formats::*;
+use crate::{ClientAuth, Compression, DigestAlgorithm, Secret, StoreKind};
+
 /// A key whose values are read as `T`.
 pub struct Key<T: 'static> {
     pub name: &'static str,
@@ -9,12 +12,6 @@ pub struct Key<T: 'static> {
     /// As it would be written in the file. `None` if the key is optional, required, or takes its
     /// default from another key.
     pub default: Option<&'static str>,
-}
-
-pub struct Format<T> {
-    /// Completes "expected ..." in an error.
-    pub expected: &'static str,
-    pub parse: fn(&str) -> Option<T>,
 }
 
 macro_rules! keys {
@@ -25,8 +22,7 @@ macro_rules! keys {
             default: [$(Some($default),)? None][0],
         };)*
 
-        /// Names and defaults, against which the manual is checked.
-        #[cfg(test)]
+        /// Names and defaults.
         pub const ALL: &[(&str, Option<&str>)] = &[$(($name, $constant.default)),*];
     };
 }
@@ -34,6 +30,9 @@ macro_rules! keys {
 keys! {
     CLIENT_PORT: u16 = "clientPort", PORT;
     CLIENT_PORT_ADDRESS: String = "clientPortAddress", HOST;
+    SECURE_CLIENT_PORT: u16 = "secureClientPort", PORT;
+    SECURE_CLIENT_PORT_ADDRESS: String = "secureClientPortAddress", HOST;
+    CLIENT_PORT_UNIFICATION: bool = "client.portUnification", BOOLEAN, "false";
     LISTEN_BACKLOG: i32 = "clientPortListenBacklog", INTEGER, "-1";
     CLIENT_TCP_KEEPALIVE: bool = "clientTcpKeepAlive", BOOLEAN, "false";
     MAX_CLIENT_CONNECTIONS: i32 = "maxClientCnxns", INTEGER, "60";
@@ -42,12 +41,33 @@ keys! {
     WATCHES_LIMIT: u32 = "limits.watchesMb", POSITIVE, "512";
     HANDSHAKE_TIMEOUT: u32 = "nio.sessionlessCnxnTimeout", POSITIVE_PROPERTY, "10000";
     MAX_FRAME: u32 = "jute.maxbuffer", POSITIVE_PROPERTY, "1048575";
+    FRAME_ALLOWANCE: u32 = "jute.maxbuffer.extrasize", COUNT;
     OUTSTANDING_LIMIT: u32 = "globalOutstandingLimit", POSITIVE_PROPERTY, "1000";
     FOUR_LETTER_WORDS: String = "4lw.commands.whitelist", TEXT, "srvr";
+
+    MAX_REQUESTS: i64 = "request_throttle_max_requests", PROPERTY, "0";
+    THROTTLED_WAIT: i64 = "throttled_op_wait_time", PROPERTY, "0";
+    LARGE_REQUEST_THRESHOLD: i64 = "largeRequestThreshold", PROPERTY, "-1";
+    LARGE_REQUEST_BYTES: u32 = "largeRequestMaxBytes", POSITIVE_PROPERTY, "104857600";
+    MAX_HANDSHAKES: i64 = "netty.server.outstandingHandshake.limit", PROPERTY, "-1";
+    THROTTLE_TOKENS: u32 = "connection_throttle_tokens", COUNT, "0";
+    THROTTLE_FILL_TIME: u32 = "connection_throttle_fill_time", POSITIVE_PROPERTY, "1";
+    THROTTLE_FILL_COUNT: u32 = "connection_throttle_fill_count", POSITIVE_PROPERTY, "1";
+    THROTTLE_FREEZE_TIME: i64 = "connection_throttle_freeze_time", PROPERTY, "-1";
+    THROTTLE_DROP_INCREASE: f64 = "connection_throttle_drop_increase", FRACTION, "0.02";
+    THROTTLE_DROP_DECREASE: f64 = "connection_throttle_drop_decrease", FRACTION, "0.002";
+    THROTTLE_DECREASE_RATIO: f64 = "connection_throttle_decrease_ratio", FRACTION, "0";
+    THROTTLE_WEIGHTS: bool = "connection_throttle_weight_enabled", BOOLEAN, "false";
+    GLOBAL_SESSION_WEIGHT: u32 = "connection_throttle_global_session_weight", POSITIVE_PROPERTY, "3";
+    LOCAL_SESSION_WEIGHT: u32 = "connection_throttle_local_session_weight", POSITIVE_PROPERTY, "1";
+    RENEW_SESSION_WEIGHT: u32 = "connection_throttle_renew_session_weight", POSITIVE_PROPERTY, "2";
 
     TICK: u32 = "tickTime", POSITIVE, "3000";
     MIN_SESSION_TIMEOUT: Option<u32> = "minSessionTimeout", TIMEOUT, "-1";
     MAX_SESSION_TIMEOUT: Option<u32> = "maxSessionTimeout", TIMEOUT, "-1";
+    LOCAL_SESSIONS: bool = "localSessionsEnabled", BOOLEAN, "false";
+    LOCAL_SESSIONS_UPGRADING: bool = "localSessionsUpgradingEnabled", BOOLEAN, "false";
+    READ_ONLY_MODE: bool = "readonlymode.enabled", BOOLEAN, "false";
 
     DATA_DIR: PathBuf = "dataDir", DIRECTORY;
     DATA_LOG_DIR: PathBuf = "dataLogDir", DIRECTORY;
@@ -56,9 +76,19 @@ keys! {
     SEGMENT_SIZE: u32 = "preAllocSize", POSITIVE;
     SNAP_RETAIN_COUNT: i32 = "autopurge.snapRetainCount", INTEGER, "3";
     PURGE_INTERVAL: i32 = "autopurge.purgeInterval", INTEGER;
+    FORCE_SYNC: String = "forceSync", TEXT, "yes";
+    SLOW_FLUSH: u32 = "fsync.warningthresholdms", COUNT, "1000";
+    LOG_SIZE_LIMIT: i64 = "txnLogSizeLimitInKb", PROPERTY, "-1";
+    CREATE_DIRECTORIES: bool = "datadir.autocreate", BOOLEAN, "true";
+    CREATE_DATABASE: bool = "db.autocreate", BOOLEAN, "true";
+    SNAPSHOT_COMPRESSION: Compression = "snapshot.compression.method", COMPRESSION;
+    TRUST_EMPTY_SNAPSHOT: bool = "snapshot.trust.empty", BOOLEAN, "false";
+    TREE_DIGEST: bool = "digest.enabled", BOOLEAN, "true";
+    SERIALIZE_LAST_ZXID: bool = "serializeLastProcessedZxid.enabled", BOOLEAN, "true";
 
     ENFORCE_QUOTA: bool = "enforceQuota", BOOLEAN, "false";
     EXTENDED_TYPES: bool = "extendedTypesEnabled", BOOLEAN, "false";
+    EMULATE_353_TTL: bool = "emulate353TTLNodes", BOOLEAN, "false";
     CONTAINER_CHECK_INTERVAL: u32 = "znode.container.checkIntervalMs", POSITIVE_PROPERTY, "60000";
     CONTAINER_MAX_PER_MINUTE: u32 = "znode.container.maxPerMinute", POSITIVE_PROPERTY, "10000";
     CONTAINER_MAX_NEVER_USED: i64 = "znode.container.maxNeverUsedIntervalMs", PROPERTY, "0";
@@ -67,6 +97,72 @@ keys! {
     SUPER_DIGEST: String = "DigestAuthenticationProvider.superDigest", DIGEST;
     ENFORCE_AUTH: bool = "enforce.auth.enabled", BOOLEAN, "false";
     ENFORCED_SCHEMES: Vec<String> = "enforce.auth.schemes", SCHEMES;
+    DIGEST_ENABLED: bool = "DigestAuthenticationProvider.enabled", BOOLEAN, "true";
+    DIGEST_ALGORITHM: DigestAlgorithm = "DigestAuthenticationProvider.digestAlg", HASH, "SHA1";
+    X509_SUPER_USER: String = "X509AuthenticationProvider.superUser", TEXT;
+    FORWARDED_FOR: bool = "IPAuthenticationProvider.usexforwardedfor", BOOLEAN, "false";
+    ENSEMBLE_NAMES: Vec<String> = "ensembleAuthName", LIST;
+
+    JAAS_FILE: PathBuf = "java.security.auth.login.config", FILE;
+    KRB5_FILE: PathBuf = "java.security.krb5.conf", FILE;
+    SASL_SECTION: String = "sasl.serverconfig", TEXT, "Server";
+    SASL_REQUIRED: bool = "sessionRequireClientSASLAuth", BOOLEAN, "false";
+    SASL_ALLOW_FAILED: bool = "allowSaslFailedClients", BOOLEAN, "false";
+    SASL_SUPER_USER: String = "superUser", TEXT;
+    SASL_SUPER_PASSWORD: Secret = "SASLAuthenticationProvider.superPassword", SECRET;
+    SASL_READER: String = "letAnySaslUserDoX", TEXT;
+    AUTH_TO_LOCAL: String = "security.auth_to_local", TEXT, "DEFAULT";
+    REMOVE_HOST: bool = "kerberos.removeHostFromPrincipal", BOOLEAN, "false";
+    REMOVE_REALM: bool = "kerberos.removeRealmFromPrincipal", BOOLEAN, "false";
+    CANONICALIZE_HOSTS: bool = "kerberos.canonicalizeHostNames", BOOLEAN, "false";
+    PEER_SASL: bool = "quorum.auth.enableSasl", BOOLEAN, "false";
+    LEARNER_REQUIRES_SASL: bool = "quorum.auth.learnerRequireSasl", BOOLEAN, "false";
+    SERVER_REQUIRES_SASL: bool = "quorum.auth.serverRequireSasl", BOOLEAN, "false";
+    LEARNER_SECTION: String = "quorum.auth.learner.saslLoginContext", TEXT, "QuorumLearner";
+    SERVER_SECTION: String = "quorum.auth.server.saslLoginContext", TEXT, "QuorumServer";
+    PEER_PRINCIPAL: String = "quorum.auth.kerberos.servicePrincipal", TEXT, "zkquorum/localhost";
+
+    PEER_TLS: bool = "sslQuorum", BOOLEAN, "false";
+    PEER_PORT_UNIFICATION: bool = "portUnification", BOOLEAN, "false";
+    PEER_CERT_RELOAD: bool = "sslQuorumReloadCertFiles", BOOLEAN, "false";
+    CLIENT_CERT_RELOAD: bool = "client.certReload", BOOLEAN, "false";
+    // Each key under `ssl.` has a twin under `ssl.quorum.`.
+    KEY_STORE: PathBuf = "ssl.keyStore.location", FILE;
+    KEY_STORE_KIND: StoreKind = "ssl.keyStore.type", STORE_KIND;
+    KEY_STORE_PASSWORD: Secret = "ssl.keyStore.password", SECRET;
+    KEY_STORE_PASSWORD_FILE: PathBuf = "ssl.keyStore.passwordPath", FILE;
+    TRUST_STORE: PathBuf = "ssl.trustStore.location", FILE;
+    TRUST_STORE_KIND: StoreKind = "ssl.trustStore.type", STORE_KIND;
+    TRUST_STORE_PASSWORD: Secret = "ssl.trustStore.password", SECRET;
+    TRUST_STORE_PASSWORD_FILE: PathBuf = "ssl.trustStore.passwordPath", FILE;
+    TLS_PROTOCOL: String = "ssl.protocol", TEXT;
+    TLS_PROTOCOLS: Vec<String> = "ssl.enabledProtocols", LIST;
+    CIPHER_SUITES: Vec<String> = "ssl.ciphersuites", LIST;
+    TLS_CLIENT_AUTH: ClientAuth = "ssl.clientAuth", CLIENT_AUTH, "need";
+    VERIFY_HOST: bool = "ssl.hostnameVerification", BOOLEAN, "true";
+    VERIFY_CLIENT_HOST: bool = "ssl.clientHostnameVerification", BOOLEAN;
+    REVERSE_DNS: bool = "ssl.allowReverseDnsLookup", BOOLEAN;
+    CHECK_REVOCATION: bool = "ssl.crl", BOOLEAN, "false";
+    REVOCATION_LISTS: PathBuf = "ssl.crl.location", FILE;
+    DETECTION_TIMEOUT: u32 = "ssl.handshakeDetectionTimeoutMillis", POSITIVE, "5000";
+
+    ADMIN_ENABLED: bool = "admin.enableServer", BOOLEAN, "true";
+    ADMIN_ADDRESS: String = "admin.serverAddress", HOST, "127.0.0.1";
+    ADMIN_PORT: u16 = "admin.serverPort", PORT, "8080";
+    ADMIN_COMMAND_URL: String = "admin.commandURL", TEXT, "/commands";
+    ADMIN_IDLE_TIMEOUT: u32 = "admin.idleTimeout", POSITIVE_PROPERTY, "30000";
+    ADMIN_FORCE_HTTPS: bool = "admin.forceHttps", BOOLEAN, "false";
+    ADMIN_PORT_UNIFICATION: bool = "admin.portUnification", BOOLEAN, "false";
+    ADMIN_NEED_CLIENT_AUTH: bool = "admin.needClientAuth", BOOLEAN, "false";
+    ADMIN_SNAPSHOT: bool = "admin.snapshot.enabled", BOOLEAN, "true";
+    ADMIN_RESTORE: bool = "admin.restore.enabled", BOOLEAN, "true";
+    ADMIN_RATE_INTERVAL: u32 = "admin.rateLimiterIntervalInMS", COUNT, "300000";
+    METRICS_PROVIDER: String = "metricsProvider.className", TEXT;
+    METRICS_HOST: String = "metricsProvider.httpHost", HOST, "0.0.0.0";
+    METRICS_PORT: u16 = "metricsProvider.httpPort", PORT, "7000";
+    AUDIT: bool = "audit.enable", BOOLEAN, "false";
+    LOG_DIR: PathBuf = "log.dir", DIRECTORY, ".";
+    AUDIT_FILE: PathBuf = "auditlog.file", FILE, "zookeeper_audit.log";
 
     INIT_LIMIT: u32 = "initLimit", POSITIVE;
     SYNC_LIMIT: u32 = "syncLimit", POSITIVE;
@@ -77,6 +173,21 @@ keys! {
     PEER_TYPE: bool = "peerType", IS_OBSERVER;
     SYNC_ENABLED: bool = "syncEnabled", BOOLEAN, "true";
     OBSERVER_SYNC_ENABLED: bool = "observer.syncEnabled", BOOLEAN;
+    CONNECT_LIMIT: i32 = "connectToLearnerMasterLimit", INTEGER;
+    DYNAMIC_CONFIG_FILE: PathBuf = "dynamicConfigFile", FILE;
+    RECONFIG_ENABLED: bool = "reconfigEnabled", BOOLEAN, "false";
+    DIAL_TIMEOUT: u32 = "cnxTimeout", POSITIVE_PROPERTY, "5000";
+    PEER_TIMEOUT: i64 = "quorumCnxnTimeoutMs", PROPERTY, "-1";
+    PEER_TCP_KEEPALIVE: bool = "tcpKeepAlive", BOOLEAN, "false";
+    BIND_RETRIES: u32 = "electionPortBindRetry", COUNT, "3";
+    MULTI_ADDRESS: bool = "multiAddress.enabled", BOOLEAN, "false";
+    REACHABILITY_CHECK: bool = "multiAddress.reachabilityCheckEnabled", BOOLEAN, "true";
+    REACHABILITY_TIMEOUT: u32 = "multiAddress.reachabilityCheckTimeoutMs", POSITIVE, "1000";
+    MAX_SNAPSHOT_SYNCS: u32 = "leader.maxConcurrentSnapSyncs", POSITIVE_PROPERTY, "10";
+    MAX_DIFF_SYNCS: u32 = "leader.maxConcurrentDiffSyncs", POSITIVE_PROPERTY, "100";
+    OBSERVER_MASTER_PORT: u16 = "observerMasterPort", PORT;
+    OBSERVER_RECONNECT_DELAY: u32 = "observer.reconnectDelayMs", COUNT, "0";
+    OBSERVER_ELECTION_DELAY: u32 = "observer.election.DelayMs", COUNT, "200";
 
     PIPELINE_CORE: usize = "cores.pipeline", CPU;
     CONNECTION_CORES: Vec<usize> = "cores.connections", CPU_LIST;
@@ -84,102 +195,4 @@ keys! {
 
     FLUSH_DELAY: u32 = "testing.flushDelayUs", POSITIVE;
     ZXIDS_PER_EPOCH: u32 = "testing.zxidsPerEpoch", POSITIVE;
-}
-
-const TEXT: Format<String> = Format { expected: "text", parse: |text| Some(text.into()) };
-
-const HOST: Format<String> = Format {
-    expected: "an IP address or a host name",
-    parse: |text| (!text.is_empty()).then(|| text.trim_matches(['[', ']']).into()),
-};
-
-const DIRECTORY: Format<PathBuf> = Format {
-    expected: "the path of a directory",
-    parse: |text| (!text.is_empty()).then(|| text.into()),
-};
-
-const PORT: Format<u16> =
-    Format { expected: "a port number, such as 2181", parse: |text| text.parse().ok() };
-
-const INTEGER: Format<i32> = Format { expected: "a whole number", parse: |text| text.parse().ok() };
-
-const POSITIVE: Format<u32> = Format {
-    expected: "a whole number from 1 to 2147483647",
-    parse: |text| positive(text.parse().ok()?),
-};
-
-const PROPERTY: Format<i64> = Format { expected: INTEGER.expected, parse: decode };
-
-const POSITIVE_PROPERTY: Format<u32> =
-    Format { expected: POSITIVE.expected, parse: |text| positive(decode(text)?) };
-
-const TIMEOUT: Format<Option<u32>> = Format {
-    expected: "a number of milliseconds, or -1 for the default",
-    parse: |text| if text == "-1" { Some(None) } else { (POSITIVE.parse)(text).map(Some) },
-};
-
-pub const BOOLEAN: Format<bool> =
-    Format { expected: "true or false", parse: |text| text.to_ascii_lowercase().parse().ok() };
-
-pub const IS_OBSERVER: Format<bool> = Format {
-    expected: "participant or observer",
-    parse: |text| match text.to_ascii_lowercase().as_str() {
-        "participant" => Some(false),
-        "observer" => Some(true),
-        _ => None,
-    },
-};
-
-const DIGEST: Format<String> = Format {
-    expected: "USER:HASH, where HASH is the base64 of the SHA-1 of USER:PASSWORD",
-    parse: |text| text.contains(':').then(|| text.into()),
-};
-
-const SCHEMES: Format<Vec<String>> = Format {
-    expected: "digest, ip or both with a comma between; Zabra has no other scheme yet",
-    parse: |text| {
-        let schemes = text.split(',').map(str::trim);
-        schemes.map(|scheme| matches!(scheme, "digest" | "ip").then(|| scheme.into())).collect()
-    },
-};
-
-const CPU: Format<usize> =
-    Format { expected: "the number of one CPU", parse: |text| text.parse().ok() };
-
-const CPU_LIST: Format<Vec<usize>> = Format {
-    expected: "a list of CPUs, such as 3-6 or 0,1,0,1",
-    parse: |text| zabra_tuning::parse_cpu_list(text).ok(),
-};
-
-fn positive(number: i64) -> Option<u32> {
-    (1..=i32::MAX.into()).contains(&number).then_some(number as u32)
-}
-
-/// Java's `Long.decode`, with which ZooKeeper reads the numbers that are system properties.
-fn decode(text: &str) -> Option<i64> {
-    let sign = if text.starts_with('-') { -1 } else { 1 };
-    let text = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let (digits, radix) = [("0x", 16), ("0X", 16), ("#", 16), ("0", 8)]
-        .into_iter()
-        .find_map(|(prefix, radix)| Some((text.strip_prefix(prefix)?, radix)))
-        .filter(|(digits, _)| !digits.is_empty())
-        .unwrap_or((text, 10));
-    let magnitude = i64::from_str_radix(digits, radix).ok()?;
-    (!digits.starts_with(['-', '+'])).then(|| sign * magnitude)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn properties_are_spelled_as_in_java() {
-        let good = [("0xfffff", 0xfffff), ("#10", 16), ("010", 8), ("0", 0), ("-1", -1), ("+7", 7)];
-        for (text, number) in good {
-            assert_eq!(decode(text), Some(number), "{text}");
-        }
-        for bad in ["", "0x", "09", "0x-1", "--1", "4M", "5)"] {
-            assert_eq!(decode(bad), None, "{bad}");
-        }
-    }
 }

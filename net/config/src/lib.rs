@@ -1,17 +1,37 @@
 //! ZooKeeper's `zoo.cfg`, read and checked. `keys.rs` defines every key.
 
 mod address;
+mod admin;
+mod auth;
 mod config;
 mod ensemble;
 mod error;
+mod formats;
 mod keys;
+mod load;
+mod origin;
+mod ports;
+mod sasl;
+mod secret;
 mod settings;
+mod storage;
 #[cfg(test)]
 mod tests;
+mod tls;
+mod units;
 mod unsupported;
 mod whitelist;
 
+pub use admin::Admin;
+pub use auth::{Auth, DigestAlgorithm};
 pub use config::Config;
-pub use ensemble::{Ensemble, Member};
+pub use ensemble::*;
 pub use error::ConfigError;
+pub use load::{ConnectionThrottle, LargeRequests, Load, SessionWeights};
+pub use origin::Origin;
+pub use ports::{ClientPort, Security};
+pub use sasl::{PeerAuth, Sasl};
+pub use secret::Secret;
+pub use storage::{Compression, Storage};
+pub use tls::{ClientAuth, Store, StoreKind, Tls, TlsSettings};
 pub use whitelist::Whitelist;

@@ -1,12 +1,13 @@
 //! The file's keys and values, with a record of which ones were put to use.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use java_properties::PropertiesIter;
 
-use crate::ConfigError;
-use crate::keys::{self, Key};
+use crate::keys::Key;
+use crate::{ConfigError, secret};
 
 pub struct Settings {
     pub file: PathBuf,
@@ -26,14 +27,19 @@ impl Settings {
 
     /// The key's value or its default, if it has either.
     pub fn optional<T>(&mut self, key: &Key<T>) -> Result<Option<T>, ConfigError> {
-        self.used.insert(key.name.into());
-        let Some(text) = self.text(key.name).or(key.default) else { return Ok(None) };
+        self.named(key.name, key)
+    }
+
+    /// The same for a `name` that takes the values and the default of `key`.
+    pub fn named<T>(&mut self, name: &str, key: &Key<T>) -> Result<Option<T>, ConfigError> {
+        self.used.insert(name.into());
+        let Some(text) = self.text(name).or(key.default) else { return Ok(None) };
         let value = (key.format.parse)(text).ok_or_else(|| {
             let mut remedy = format!("expected {}", key.format.expected);
             if text.contains('#') {
                 remedy += "; a comment needs a line of its own";
             }
-            self.invalid(key.name, remedy)
+            self.invalid(name, remedy)
         });
         value.map(Some)
     }
@@ -62,6 +68,12 @@ impl Settings {
         family
     }
 
+    pub fn drop_if_empty(&mut self, key: &str) {
+        if self.text(key) == Some("") {
+            self.values.remove(key);
+        }
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
         self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
@@ -88,9 +100,21 @@ impl Settings {
         ConfigError::Missing { file: self.file.clone(), key, remedy: remedy.into() }
     }
 
-    /// A malformed super digest is most likely the password itself, which must not reach a log.
-    fn shown(&self, key: &str) -> String {
-        let secret = key == keys::SUPER_DIGEST.name;
-        if secret { "(hidden)" } else { self.text(key).unwrap_or_default() }.into()
+    /// Where to listen, if `key` says `host`. As in Java, a name prefers its IPv4 address, and
+    /// `0.0.0.0` covers IPv6 too.
+    pub fn resolve(&self, key: &str, host: &str, port: u16) -> Result<SocketAddr, ConfigError> {
+        let addresses = (host, port).to_socket_addrs().into_iter().flatten();
+        match addresses.min_by_key(SocketAddr::is_ipv6) {
+            Some(found) if found.ip().is_unspecified() => Ok((Ipv6Addr::UNSPECIFIED, port).into()),
+            Some(found) => Ok(found),
+            None => {
+                let remedy = format!("{host} does not resolve; give an address of this machine");
+                Err(self.invalid(key, remedy + ", or 0.0.0.0 for all of them"))
+            }
+        }
+    }
+
+    pub fn shown(&self, key: &str) -> String {
+        secret::shown(key, self.text(key).unwrap_or_default()).into()
     }
 }

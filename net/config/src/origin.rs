@@ -1,0 +1,67 @@
+//! The configuration as it was given, for the admin commands that show it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use java_properties::PropertiesIter;
+
+use crate::keys;
+use crate::secret::{HIDDEN, is_secret};
+use crate::settings::Settings;
+
+/// Secrets are masked throughout.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    /// `None` for the built-in configuration.
+    pub file: Option<PathBuf>,
+    /// The file's text.
+    pub text: String,
+    /// Every key that is set or has a default, without the prefix `zookeeper.`.
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Origin {
+    pub(crate) fn new(settings: &Settings, text: Option<&[u8]>) -> Origin {
+        let defaults = keys::ALL.iter();
+        let defaults = defaults.filter_map(|&(key, value)| Some((key.into(), value?.into())));
+        let given = settings.entries().map(|(key, _)| (key.into(), settings.shown(key)));
+        Origin {
+            file: text.map(|_| settings.file.clone()),
+            text: masked(&String::from_utf8_lossy(text.unwrap_or_default())),
+            properties: defaults.chain(given).collect(),
+        }
+    }
+}
+
+/// Also masks a password that has been commented out.
+fn masked(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut lines = text.split_inclusive('\n');
+    let mut masked = String::new();
+    while let Some(first) = lines.next() {
+        let start = first.len() - first.trim_start_matches([' ', '\t', '#', '!']).len();
+        let is_comment = first[..start].contains(['#', '!']);
+        let mut entry = String::from(first);
+        while !is_comment && is_continued(&entry) {
+            let Some(next) = lines.next() else { break };
+            entry += next;
+        }
+        match secret_key(&entry[start..]) {
+            Some(key) => masked += &format!("{}{key}={HIDDEN}\n", &entry[..start]),
+            None => masked += &entry,
+        }
+    }
+    masked
+}
+
+fn is_continued(line: &str) -> bool {
+    let line = line.strip_suffix('\n').unwrap_or(line);
+    (line.len() - line.trim_end_matches('\\').len()) % 2 == 1
+}
+
+fn secret_key(entry: &str) -> Option<String> {
+    // A comment need not be valid properties, so its first word stands in for the key.
+    let mut key = entry.split(['=', ':', ' ', '\t', '\n']).next().map(String::from);
+    _ = PropertiesIter::new(entry.as_bytes()).read_into(|parsed, _| key = Some(parsed));
+    key.filter(|key| is_secret(key))
+}

@@ -1,0 +1,38 @@
+//! Passwords, and keeping them out of everything that is printed.
+
+use std::fmt;
+
+pub const HIDDEN: &str = "(hidden)";
+
+/// Text that has no `Display`, and whose `Debug` hides it.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Secret {
+        Secret(text.into())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(HIDDEN)
+    }
+}
+
+/// Goes by parts of the name, so that it also covers misspelt keys and those of other programs.
+pub fn is_secret(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    let marks = ["pass", "pwd", "secret", "superdigest", "credential"];
+    marks.iter().any(|mark| key.contains(mark)) && !key.ends_with(".passwordpath")
+}
+
+pub fn shown<'a>(key: &str, value: &'a str) -> &'a str {
+    if is_secret(key) { HIDDEN } else { value }
+}
