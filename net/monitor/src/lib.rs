@@ -1,1 +1,2 @@
 //! What a server tells operators and their collectors.
+pub mod http;
