@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use zabra_tuning::CoreRequest;
 
+use crate::environment::{self, Environment, Flag, Variables};
 use crate::keys::*;
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
 use crate::units::{above_zero, kibibytes, millis};
 use crate::{
     Admin, Auth, ClientPort, ConfigError, Ensemble, Load, Member, Origin, Sasl, Storage, Tls,
-    Whitelist, admin, auth, ports, unsupported,
+    Whitelist, admin, auth, leftovers, ports, unsupported,
 };
 
 /// Every client of this server has the same address, so a limit per address would only surprise.
@@ -44,8 +45,6 @@ pub struct Config {
     pub handshake_timeout: Duration,
     /// The longest request, in bytes.
     pub max_frame: usize,
-    /// The bytes by which a transaction may be longer than `max_frame`.
-    pub frame_allowance: usize,
     pub load: Load,
     /// As configured: not divided among the members.
     pub outstanding_limit: usize,
@@ -105,39 +104,65 @@ pub struct Config {
     pub first_counter: u32,
 
     pub origin: Origin,
-    /// The keys in the file that Zabra does not act on.
+    /// The keys that have no effect: those for the JVM, for a feature that is off, or unknown.
     pub ignored_keys: Vec<String>,
     /// Settings that are allowed, but are unlikely to do what their author meant.
     pub warnings: Vec<String>,
 }
 
 impl Config {
-    /// Reads a `zoo.cfg` and, for a member of an ensemble, its `myid` file.
-    pub fn load(path: &Path) -> Result<Config, ConfigError> {
-        let bytes = std::fs::read(path)
-            .map_err(|source| ConfigError::Unreadable { file: path.into(), source })?;
-        Config::read(Settings::parse(path, &bytes)?, Some(&bytes))
+    /// Reads a `zoo.cfg`, the `-D` flags in the environment and, for a member of an ensemble, its
+    /// `myid` file.
+    pub fn load(file: &Path) -> Result<Config, ConfigError> {
+        Config::load_or_built_in(Some(file))
+    }
+
+    /// The same, where no file stands for [`Config::without_file`].
+    pub fn load_or_built_in(file: Option<&Path>) -> Result<Config, ConfigError> {
+        Config::load_with(file, &environment::of_this_process)
     }
 
     /// A standalone server on 127.0.0.1:2181, with its data in `./zabra-data`.
     pub fn without_file() -> Config {
-        let settings = Settings::parse(Path::new("built-in"), WITHOUT_FILE.as_bytes());
-        settings
-            .and_then(|settings| Config::read(settings, None))
-            .expect("the built-in configuration is valid")
+        Config::load_with(None, &|_| None).expect("the built-in configuration is valid")
+    }
+
+    /// `dataDir` and `dataLogDir`, even of a file that is otherwise not fit to start from.
+    pub fn directories(file: &Path) -> Result<[PathBuf; 2], ConfigError> {
+        directories(&mut Settings::parse(file, &settings::read(file)?)?)
+    }
+
+    pub(crate) fn load_with(
+        file: Option<&Path>,
+        variables: Variables,
+    ) -> Result<Config, ConfigError> {
+        let text = file.map(settings::read).transpose()?;
+        let bytes = text.as_deref().unwrap_or(WITHOUT_FILE.as_bytes());
+        let mut settings = Settings::parse(file.unwrap_or(Path::new("built-in")), bytes)?;
+        let Environment { flags, foreign } = Environment::for_server(variables);
+        let (idle, flags): (Vec<Flag>, _) =
+            flags.into_iter().partition(|flag| matches(FILE_ONLY, &flag.key));
+        settings.add(flags);
+        let mut config = Config::read(settings, text.as_deref())?;
+        config.ignored_keys.extend(foreign);
+        // The Java client has two keys that look like server lines.
+        for Flag { variable, key, .. } in idle.iter().filter(|f| !f.key.starts_with("server.")) {
+            let advice = "has no effect as a flag, as in ZooKeeper: put it in zoo.cfg";
+            config.warnings.push(format!("{variable}: {key} {advice}."));
+        }
+        Ok(config)
     }
 
     fn read(mut settings: Settings, text: Option<&[u8]>) -> Result<Config, ConfigError> {
         let s = &mut settings;
         unsupported::refuse(s, unsupported::ALWAYS, str::to_owned)?;
-        let data_dir = s.get(&DATA_DIR)?;
+        let [data_dir, data_log_dir] = directories(s)?;
         let tick = millis(s.get(&TICK)?);
         let (min_session_timeout, max_session_timeout) = session_timeouts(s, tick)?;
         let members = Member::read_all(s)?;
         let ensemble = Ensemble::read(s, &members, tick)?;
         let me = ensemble.as_ref().map(|ensemble| ensemble.identify(s, &data_dir)).transpose()?;
         let client_ports = ports::read(s, me.or(members.first()))?;
-        let max_frame = s.get(&MAX_FRAME)? as usize;
         let admin = Admin::read(s)?;
         let tls = Tls::read(s, &client_ports, ensemble.is_some(), admin.as_ref())?;
         Ok(Config {
@@ -150,11 +175,7 @@ impl Config {
             buffers_limit: (s.get(&BUFFERS_LIMIT)? as usize) << 20,
             watches_limit: (s.get(&WATCHES_LIMIT)? as usize) << 20,
             handshake_timeout: millis(s.get(&HANDSHAKE_TIMEOUT)?),
-            max_frame,
-            frame_allowance: s
-                .optional(&FRAME_ALLOWANCE)?
-                .map_or(max_frame, |n| n as usize)
-                .max(1024),
+            max_frame: s.get(&MAX_FRAME)? as usize,
             load: Load::read(s)?,
             outstanding_limit: s.get(&OUTSTANDING_LIMIT)? as usize,
             four_letter_words: Whitelist::new(&s.get(&FOUR_LETTER_WORDS)?),
@@ -166,8 +187,8 @@ impl Config {
             local_sessions_upgrade: s.get(&LOCAL_SESSIONS_UPGRADING)?,
             read_only_mode: s.get(&READ_ONLY_MODE)?,
 
-            data_log_dir: s.optional(&DATA_LOG_DIR)?.unwrap_or_else(|| data_dir.clone()),
             data_dir,
+            data_log_dir,
             snap_count: s.optional(&SNAP_COUNT)?.map(u64::from),
             snap_size_limit: s.optional(&SNAP_SIZE_LIMIT)?.and_then(above_zero).map(kibibytes),
             segment_size: s.optional(&SEGMENT_SIZE)?.map(u64::from).map(kibibytes),
@@ -207,10 +228,15 @@ impl Config {
             first_counter: s.optional(&ZXIDS_PER_EPOCH)?.map_or(0, |count| u32::MAX - count),
 
             origin: Origin::new(s, text),
-            ignored_keys: s.unused(),
+            ignored_keys: leftovers::sort_out(s),
             warnings: settings.warnings,
         })
     }
+}
+
+fn directories(s: &mut Settings) -> Result<[PathBuf; 2], ConfigError> {
+    let data_dir = s.get(&DATA_DIR)?;
+    Ok([data_dir.clone(), s.optional(&DATA_LOG_DIR)?.unwrap_or(data_dir)])
 }
 
 fn session_timeouts(s: &mut Settings, tick: Duration) -> Result<(Duration, Duration), ConfigError> {

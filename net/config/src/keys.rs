@@ -41,7 +41,6 @@ keys! {
     WATCHES_LIMIT: u32 = "limits.watchesMb", POSITIVE, "512";
     HANDSHAKE_TIMEOUT: u32 = "nio.sessionlessCnxnTimeout", POSITIVE_PROPERTY, "10000";
     MAX_FRAME: u32 = "jute.maxbuffer", POSITIVE_PROPERTY, "1048575";
-    FRAME_ALLOWANCE: u32 = "jute.maxbuffer.extrasize", COUNT;
     OUTSTANDING_LIMIT: u32 = "globalOutstandingLimit", POSITIVE_PROPERTY, "1000";
     FOUR_LETTER_WORDS: String = "4lw.commands.whitelist", TEXT, "srvr";
 
@@ -193,6 +192,59 @@ keys! {
     CONNECTION_CORES: Vec<usize> = "cores.connections", CPU_LIST;
     BACKGROUND_CORE: usize = "cores.background", CPU;
 
+    // For the shell.
+    CLIENT_SECURE: bool = "client.secure", BOOLEAN, "false";
+    CLIENT_SASL: bool = "sasl.client", BOOLEAN, "true";
+    CLIENT_SASL_SECTION: String = "sasl.clientconfig", TEXT, "Client";
+    CLIENT_CANONICALIZE_HOST: bool = "sasl.client.canonicalize.hostname", BOOLEAN, "true";
+    SERVER_USER: String = "sasl.client.username", TEXT, "zookeeper";
+    SERVER_PRINCIPAL: String = "server.principal", TEXT;
+    SERVER_REALM: String = "server.realm", TEXT;
+
     FLUSH_DELAY: u32 = "testing.flushDelayUs", POSITIVE;
     ZXIDS_PER_EPOCH: u32 = "testing.zxidsPerEpoch", POSITIVE;
+}
+
+/// Keys that only tune the insides of ZooKeeper or its JVM. A `*` stands for any ending.
+pub const JAVA_ONLY: &str = "
+    serverCnxnFactory clientCnxnSocket nio.num* nio.directBufferBytes nio.shutdownTimeout
+    commitProcessor.* quorum.cnxn.threads.size netty.advancedFlowControl.enabled
+    netty.server.earlyDropSecureConnectionHandshakes learner.asyncSending learner.closeSocketAsync
+    leader.closeSocketAsync ssl.sslProvider ssl.quorum.sslProvider fips-mode admin.httpVersion
+    flushDelay maxWriteQueuePollTime maxBatchSize commitLogCount enableEagerACLCheck
+    forward_learner_requests_to_commit_processor_disabled follower.skipLearnerRequestToNextProcessor
+    request_throttle_stall_time request_throttle_drop_stale request_stale_* request_throttler.*
+    fastleader.* leader.maxTimeToWaitForEpoch leader.ackLoggingFrequency snapshotSizeFactor
+    leaderConnectDelayDuringRetryMs observerMaster.sizeLimit closeSessionTxn.enabled
+    maxResponseCacheSize maxGetChildrenResponseCacheSize watchManagerName watcherClean*
+    maxInProcessingDeadWatchers bitHashCacheSize intBufferStartingSizeBytes messageTracker.*
+    jvm.pause.* pathStats.* jmx.* log.file root.logger jaasLoginRenew kerberos.minReLoginTimeMs
+    metricsProvider.exportJvmInfo metricsProvider.numWorkerThreads metricsProvider.maxQueueSize
+    metricsProvider.workerShutdownTimeoutMs jute.maxbuffer.extrasize";
+
+/// Keys that ZooKeeper reads from the file alone, so that a `-D` flag for one has never worked.
+pub const FILE_ONLY: &str = "
+    dataDir dataLogDir clientPort* secureClientPort* localSessions* observerMasterPort tickTime
+    maxClientCnxns minSessionTimeout maxSessionTimeout initLimit syncLimit electionAlg peerType
+    connectToLearnerMasterLimit quorumListenOnAllIPs syncEnabled dynamicConfigFile autopurge.*
+    standaloneEnabled reconfigEnabled sslQuorum* portUnification quorum.auth.* metricsProvider.*
+    oraclePath server.* group.* weight.*";
+
+/// Headings in ZooKeeper's manual that look like keys, and the keys that they describe.
+pub const MANUAL_LABELS: &[(&str, &str)] = &[
+    ("connectionMaxTokens", THROTTLE_TOKENS.name),
+    ("connectionTokenFillTime", THROTTLE_FILL_TIME.name),
+    ("connectionTokenFillCount", THROTTLE_FILL_COUNT.name),
+    ("connectionFreezeTime", THROTTLE_FREEZE_TIME.name),
+    ("connectionDropIncrease", THROTTLE_DROP_INCREASE.name),
+    ("connectionDropDecrease", THROTTLE_DROP_DECREASE.name),
+    ("connectionDecreaseRatio", THROTTLE_DECREASE_RATIO.name),
+    ("requestThrottleLimit", MAX_REQUESTS.name),
+    ("outstandingHandshake.limit", MAX_HANDSHAKES.name),
+];
+
+/// Whether `key` is in a list such as [`JAVA_ONLY`].
+pub fn matches(list: &str, key: &str) -> bool {
+    let covers = |name: &str| name.strip_suffix('*').map_or(name == key, |s| key.starts_with(s));
+    list.split_whitespace().any(covers)
 }

@@ -3,14 +3,18 @@
 mod address;
 mod admin;
 mod auth;
+mod client;
 mod config;
 mod ensemble;
+mod environment;
 mod error;
 mod formats;
 mod keys;
+mod leftovers;
 mod load;
 mod origin;
 mod ports;
+mod properties;
 mod sasl;
 mod secret;
 mod settings;
@@ -24,6 +28,7 @@ mod whitelist;
 
 pub use admin::Admin;
 pub use auth::{Auth, DigestAlgorithm};
+pub use client::ClientSettings;
 pub use config::Config;
 pub use ensemble::*;
 pub use error::ConfigError;

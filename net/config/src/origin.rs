@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use java_properties::PropertiesIter;
-
-use crate::keys;
 use crate::secret::{HIDDEN, is_secret};
 use crate::settings::Settings;
+use crate::{keys, properties};
 
 /// Secrets are masked throughout.
 #[derive(Clone, Debug)]
@@ -27,7 +25,7 @@ impl Origin {
         let given = settings.entries().map(|(key, _)| (key.into(), settings.shown(key)));
         Origin {
             file: text.map(|_| settings.file.clone()),
-            text: masked(&String::from_utf8_lossy(text.unwrap_or_default())),
+            text: masked(&encoding_rs::UTF_8.decode(text.unwrap_or_default()).0),
             properties: defaults.chain(given).collect(),
         }
     }
@@ -35,7 +33,7 @@ impl Origin {
 
 /// Also masks a password that has been commented out.
 fn masked(text: &str) -> String {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = properties::with_line_feeds(text);
     let mut lines = text.split_inclusive('\n');
     let mut masked = String::new();
     while let Some(first) = lines.next() {
@@ -61,7 +59,7 @@ fn is_continued(line: &str) -> bool {
 
 fn secret_key(entry: &str) -> Option<String> {
     // A comment need not be valid properties, so its first word stands in for the key.
-    let mut key = entry.split(['=', ':', ' ', '\t', '\n']).next().map(String::from);
-    _ = PropertiesIter::new(entry.as_bytes()).read_into(|parsed, _| key = Some(parsed));
-    key.filter(|key| is_secret(key))
+    let first_word = entry.split(['=', ':', ' ', '\t', '\n']).next().map(String::from);
+    let key = properties::parse(entry.as_bytes()).ok().and_then(|found| found.into_keys().next());
+    key.or(first_word).filter(|key| is_secret(key))
 }

@@ -1,28 +1,53 @@
 //! The file's keys and values, with a record of which ones were put to use.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
-use java_properties::PropertiesIter;
-
+use crate::environment::Flag;
 use crate::keys::Key;
-use crate::{ConfigError, secret};
+use crate::{ConfigError, properties, secret};
 
 pub struct Settings {
     pub file: PathBuf,
     pub warnings: Vec<String>,
     values: BTreeMap<String, String>,
+    /// The environment variable that each key came from, if it was not the file.
+    variables: BTreeMap<String, &'static str>,
     used: BTreeSet<String>,
+}
+
+pub fn read(file: &Path) -> Result<Vec<u8>, ConfigError> {
+    std::fs::read(file).map_err(|source| ConfigError::Unreadable { file: file.into(), source })
 }
 
 impl Settings {
     pub fn parse(file: &Path, bytes: &[u8]) -> Result<Settings, ConfigError> {
-        let mut values = BTreeMap::new();
-        PropertiesIter::new(bytes)
-            .read_into(|key, value| _ = values.insert(key.trim().into(), value.trim().into()))
+        let values = properties::parse(bytes)
             .map_err(|source| ConfigError::Syntax { file: file.into(), source })?;
-        Ok(Settings { file: file.into(), warnings: Vec::new(), values, used: BTreeSet::new() })
+        let garbled = values.iter().filter(|(_, value)| properties::is_garbled(value));
+        let advice = "is read as ISO-8859-1, as in ZooKeeper, but looks like UTF-8: write each \
+                      letter that is not ASCII as an escape such as \\u00e9";
+        let warnings = garbled.map(|(key, _)| format!("{}: {key} {advice}.", file.display()));
+        let (warnings, (variables, used)) = (warnings.collect(), Default::default());
+        Ok(Settings { file: file.into(), warnings, values, variables, used })
+    }
+
+    /// Takes the flags whose keys the file does not have.
+    pub fn add(&mut self, flags: Vec<Flag>) {
+        for Flag { variable, key, value } in flags.into_iter().rev() {
+            if let Entry::Vacant(entry) = self.values.entry(key.clone()) {
+                entry.insert(value);
+                self.variables.insert(key, variable);
+            }
+        }
+    }
+
+    /// Drops the keys that get no new name.
+    pub fn rename(&mut self, new_name: fn(&str) -> Option<&str>) {
+        let values = std::mem::take(&mut self.values).into_iter();
+        self.values = values.filter_map(|(key, v)| Some((new_name(&key)?.into(), v))).collect();
     }
 
     /// The key's value or its default, if it has either.
@@ -87,12 +112,23 @@ impl Settings {
     }
 
     pub fn warn(&mut self, key: &str, advice: &str) {
-        let (file, value) = (self.file.display(), self.shown(key));
-        self.warnings.push(format!("{file}: {key}={value} {advice}."));
+        self.used.insert(key.into());
+        let (source, value) = (self.source(key).display(), self.shown(key));
+        self.warnings.push(format!("{source}: {key}={value} {advice}."));
+    }
+
+    /// Leaves the value out, since nothing says whether it is a secret.
+    pub fn warn_of_typo(&mut self, key: &str, meant: &str) {
+        let source = self.source(key).display();
+        self.warnings.push(format!("{source}: {key} is not a key. Did you mean {meant}?"));
+    }
+
+    fn source(&self, key: &str) -> &Path {
+        self.variables.get(key).map_or(&self.file, Path::new)
     }
 
     pub fn invalid(&self, key: &str, remedy: impl Into<String>) -> ConfigError {
-        let (file, value) = (self.file.clone(), self.shown(key));
+        let (file, value) = (self.source(key).into(), self.shown(key));
         ConfigError::Invalid { file, key: key.into(), value, remedy: remedy.into() }
     }
 
