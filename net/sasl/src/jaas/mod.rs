@@ -31,8 +31,6 @@ struct Module {
 impl Jaas {
     /// Reads the file that `java.security.auth.login.config` names.
     pub fn read(file: &Path) -> Result<Jaas, SetupError> {
-        // Java also takes a URL, and a leading `=` that means "this file alone".
-        let file = file.to_str().map_or(file, |name| local_path(name.trim_start_matches('=')));
         let text = std::fs::read_to_string(file)
             .map_err(|error| SetupError::Unreadable { file: file.into(), error })?;
         Jaas::parse(file, &text)
@@ -105,10 +103,4 @@ impl Section<'_> {
         let (file, section) = (self.file.into(), self.name.into());
         SetupError::Section { file, section, problem: problem.into() }
     }
-}
-
-/// The path in `name`, which may be a `file:` URL.
-pub(crate) fn local_path(name: &str) -> &Path {
-    let prefixes = ["file://", "file:", "FILE:", "WRFILE:"];
-    Path::new(prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name))
 }

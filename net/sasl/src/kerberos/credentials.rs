@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::exchange::{Accepting, Initiating};
 use super::gssapi::{Credential, Library, Usage};
-use crate::jaas::{Section, local_path};
+use crate::jaas::Section;
 use crate::names::Principal;
 use crate::{LoginError, SetupError};
 
@@ -24,9 +24,10 @@ impl Keytab {
     fn new(library: &'static Library, section: &Section) -> Result<Keytab, SetupError> {
         let principal = (section.option("principal"))
             .ok_or_else(|| section.error("name the principal whose keys are in the keytab."))?;
-        let path = local_path(section.option("keyTab").unwrap_or("/etc/krb5.keytab"));
-        let file = path.display();
-        File::open(path).map_err(|error| {
+        let name = section.option("keyTab").unwrap_or("/etc/krb5.keytab");
+        let prefixes = ["file://", "file:", "FILE:", "WRFILE:"];
+        let file = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+        File::open(file).map_err(|error| {
             section.error(format!("cannot read the keytab {file}: {error}. Check keyTab."))
         })?;
         let keytab = Keytab { principal: principal.into(), name: format!("FILE:{file}") };
