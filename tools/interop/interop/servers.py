@@ -31,7 +31,7 @@ _COMMON: Settings = {
     "admin.enableServer": "false",
 }
 # Stock reads these from system properties only. It finds all others in zoo.cfg.
-_UNPREFIXED = ("jute.", "znode.container.", "readonlymode.")
+_UNPREFIXED = ("jute.", "znode.container.", "readonlymode.", "java.security.")
 _ports_given_out: set[int] = set()
 
 
