@@ -3,19 +3,16 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use ahash::AHashSet;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use sha1::{Digest, Sha1};
 use subtle::ConstantTimeEq;
 use zabra_proto::jute::{Put, Reader};
 use zabra_proto::{Acl, AclList, ErrorCode, Identity, OPEN_ACL};
 
+use crate::auth::Schemes;
+
 const WORLD: Identity = Identity { scheme: b"world", id: b"anyone" };
-const SUPER: Identity = Identity { scheme: b"super", id: b"" };
-/// A connection's identities travel with each of its writes.
-pub const MAX_CREDENTIALS_SIZE: usize = 64 << 10;
-/// Each entry of an ACL is compared with each of them.
-pub const MAX_IDENTITIES: usize = 256;
+pub(crate) const SUPER: Identity = Identity { scheme: b"super", id: b"" };
+/// The scheme of a stand-in identity, which matches the `sasl` entry with its id and is not shown.
+pub(crate) const ANY_SASL_USER: &[u8] = b"any-sasl";
 /// `auth` entries multiply by the caller's identities, so the frame limit does not bound an ACL.
 pub const MAX_ACL_SIZE: usize = 4 << 20;
 
@@ -27,6 +24,10 @@ impl<'a> Credentials<'a> {
     pub fn iter(self) -> impl Iterator<Item = Identity<'a>> {
         let mut reader = Reader::new(self.0);
         std::iter::from_fn(move || reader.get().ok())
+    }
+
+    pub fn shown(self) -> impl Iterator<Item = Identity<'a>> {
+        self.iter().filter(|me| me.scheme != ANY_SASL_USER)
     }
 
     /// Whether a [`stored`] ACL grants any of `perms`.
@@ -43,13 +44,14 @@ impl<'a> Credentials<'a> {
 }
 
 fn matches(me: Identity, entry: Identity) -> bool {
-    me.scheme == entry.scheme
-        && match me.scheme {
-            b"ip" => Subnet::parse(entry.id)
-                .zip(Subnet::parse(me.id))
-                .is_some_and(|(net, me)| net.holds(me)),
-            _ => me.id.ct_eq(entry.id).into(),
-        }
+    match (me.scheme, entry.scheme) {
+        (b"ip", b"ip") => Subnet::parse(entry.id)
+            .zip(Subnet::parse(me.id))
+            .is_some_and(|(net, me)| net.holds(me)),
+        (b"sasl", b"sasl") if me.id == b"super" => true,
+        (ANY_SASL_USER, b"sasl") => me.id == entry.id,
+        (mine, theirs) => mine == theirs && me.id.ct_eq(entry.id).into(),
+    }
 }
 
 /// The credentials that every connection starts with.
@@ -64,39 +66,6 @@ pub fn address_credentials(address: IpAddr) -> Vec<u8> {
     credentials
 }
 
-/// Adds what an auth packet proves to `credentials`.
-pub fn authenticate(
-    credentials: &mut Vec<u8>,
-    scheme: &[u8],
-    proof: &[u8],
-    super_digest: Option<&str>,
-) -> Result<(), ErrorCode> {
-    let id = match scheme {
-        b"ip" => return Ok(()),
-        b"digest" => digest_id(&String::from_utf8_lossy(proof)),
-        _ => return Err(ErrorCode::AuthFailed),
-    };
-    let is_super = super_digest.is_some_and(|digest| digest.as_bytes().ct_eq(id.as_bytes()).into());
-    for identity in
-        is_super.then_some(SUPER).into_iter().chain([Identity { scheme, id: id.as_bytes() }])
-    {
-        if !Credentials(credentials).iter().any(|held| held == identity) {
-            if credentials.len() + identity.id.len() > MAX_CREDENTIALS_SIZE
-                || Credentials(credentials).iter().count() >= MAX_IDENTITIES
-            {
-                return Err(ErrorCode::AuthFailed);
-            }
-            credentials.put(identity);
-        }
-    }
-    Ok(())
-}
-
-fn digest_id(user_and_password: &str) -> String {
-    let user = user_and_password.split(':').next().unwrap_or_default();
-    format!("{user}:{}", BASE64_STANDARD.encode(Sha1::digest(user_and_password)))
-}
-
 /// The part of an identity that may be shown to others: a digest's hash is left out.
 pub fn user_name<'a>(identity: Identity<'a>) -> &'a [u8] {
     match identity.scheme {
@@ -105,10 +74,16 @@ pub fn user_name<'a>(identity: Identity<'a>) -> &'a [u8] {
     }
 }
 
+/// An id as those without ADMIN see it.
+pub fn masked(identity: Identity) -> Vec<u8> {
+    let hash: &[u8] = if identity.scheme == b"digest" { b":x" } else { b"" };
+    [user_name(identity), hash].concat()
+}
+
 /// Checks the ACL that a client sent, expands its `auth` entries, and returns it as nodes store it:
 /// encoded, except that the open ACL, which most nodes have, is no bytes at all.
 #[inline]
-pub fn stored(acl: AclList, caller: Credentials) -> Result<Vec<u8>, ErrorCode> {
+pub fn stored(acl: AclList, caller: Credentials, schemes: Schemes) -> Result<Vec<u8>, ErrorCode> {
     if acl == OPEN_ACL {
         return Ok(Vec::new());
     }
@@ -116,9 +91,9 @@ pub fn stored(acl: AclList, caller: Credentials) -> Result<Vec<u8>, ErrorCode> {
     for entry in acl.iter().filter(|entry| seen.insert(*entry)) {
         let before = expanded.len();
         if entry.who.scheme == b"auth" {
-            let proven = caller.iter().filter(|me| me.scheme == b"digest");
+            let proven = caller.iter().filter(|me| schemes.has(me.scheme));
             expanded.extend(proven.map(|who| Acl { who, ..entry }));
-        } else if is_valid(entry.who) {
+        } else if is_valid(entry.who, schemes) {
             expanded.push(entry);
         }
         size += expanded[before..].iter().map(|entry| entry.who.id.len() + 18).sum::<usize>();
@@ -142,17 +117,36 @@ pub fn entries(stored_acl: &[u8]) -> AclList<'_> {
     }
 }
 
-fn is_valid(who: Identity) -> bool {
+fn is_valid(who: Identity, schemes: Schemes) -> bool {
     match who.scheme {
         b"world" => who == WORLD,
         b"ip" => Subnet::parse(who.id).is_some(),
+        scheme if !schemes.has(scheme) => false,
         // Exactly two parts, counted as Java's `split` does: without trailing empty ones.
         b"digest" => {
             let parts = who.id.rsplit(|&byte| byte == b':');
             parts.skip_while(|part| part.is_empty()).count() == 2
         }
+        b"sasl" => is_principal(who.id),
+        _ => is_distinguished_name(who.id),
+    }
+}
+
+/// With a realm, the form is `name[/host]@REALM`. Without one, anything goes.
+fn is_principal(id: &[u8]) -> bool {
+    let slashes = |part: &[u8]| part.iter().filter(|&&byte| byte == b'/').count();
+    match id.split(|&byte| byte == b'@').collect::<Vec<_>>()[..] {
+        [_] => true,
+        [name, realm] => slashes(name) <= 1 && slashes(realm) == 0,
         _ => false,
     }
+}
+
+/// Only the start is checked: an entry with a later mistake matches no certificate.
+fn is_distinguished_name(id: &[u8]) -> bool {
+    let attribute = id.iter().position(|&byte| byte == b'=').map(|end| id[..end].trim_ascii());
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'.';
+    id.is_empty() || attribute.is_some_and(|name| !name.is_empty() && name.iter().all(is_plain))
 }
 
 /// An address with an optional `/bits`.
@@ -199,12 +193,14 @@ mod tests {
     use zabra_proto::perms;
 
     use super::*;
+    use crate::auth::Authority;
 
     fn acl_for(scheme: &str, id: &str, caller: &[u8]) -> Result<Vec<u8>, ErrorCode> {
         let who = Identity { scheme: scheme.as_bytes(), id: id.as_bytes() };
         stored(
             AclList::build(&mut Vec::new(), [Acl { perms: perms::READ, who }]),
             Credentials(caller),
+            Schemes { digest: true, sasl: true, x509: true },
         )
     }
 
@@ -221,10 +217,30 @@ mod tests {
     }
 
     #[test]
+    fn a_sasl_entry_is_for_its_user_the_super_user_or_a_named_everyone() {
+        let authority = Authority { any_sasl_user: Some("all".into()), ..Authority::default() };
+        let allows = |entry, user| {
+            let mut caller = Vec::new();
+            assert!(authority.add_login(&mut caller, user));
+            Credentials(&caller).may(perms::READ, &acl_for("sasl", entry, &[]).unwrap())
+        };
+        assert!(allows("ann", "ann") && allows("ann", "super") && allows("all", "bob"));
+        assert!(!allows("ann", "bob") && !allows("super", "bob"));
+    }
+
+    #[test]
+    fn malformed_principals_and_subjects_are_invalid() {
+        let is_valid = |scheme, id| acl_for(scheme, id, &[]).is_ok();
+        assert!(is_valid("sasl", "hdfs/host@REALM") && is_valid("x509", "CN=ann,O=Example"));
+        assert!(!is_valid("sasl", "a/b/c@REALM") && !is_valid("sasl", "a@b@c"));
+        assert!(!is_valid("x509", "ann") && !is_valid("ensemble", "main"));
+    }
+
+    #[test]
     fn an_auth_entry_needs_a_proven_identity() {
         let mut caller = address_credentials(Ipv4Addr::LOCALHOST.into());
         assert_eq!(acl_for("auth", "", &caller), Err(ErrorCode::InvalidAcl));
-        authenticate(&mut caller, b"digest", b"super:test", None).unwrap();
+        Authority::default().authenticate(&mut caller, b"digest", b"super:test");
         assert_eq!(
             acl_for("auth", "", &caller),
             acl_for("digest", "super:D/InIHSb7yEEbrWz8b9l71RjZJU=", &[])

@@ -9,6 +9,7 @@
 //! 4. Once it is committed, its [`outcome`] returns to [`front`], which fires watches and replies.
 
 pub mod access;
+pub mod auth;
 pub mod front;
 pub mod outcome;
 pub mod snapshot;

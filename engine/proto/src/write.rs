@@ -20,6 +20,15 @@ impl<'a> Write<'a> {
     }
 
     #[inline]
+    pub fn for_each_op(&self, mut visit: impl FnMut(Op<'a>)) {
+        match self {
+            Write::One(op) => visit(*op),
+            Write::Multi(ops) => ops.iter().for_each(visit),
+            Write::CloseSession => {}
+        }
+    }
+
+    #[inline]
     pub fn read_body(opcode: OpCode, reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         match opcode {
             OpCode::Multi => reader.get().map(Write::Multi),

@@ -4,9 +4,11 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 
 use bytes::BytesMut;
-use zabra_proto::SessionId;
+use zabra_proto::{ErrorCode, SessionId};
 
+use super::local::Tenure;
 use super::outbox::Outbox;
+use super::stats::Tally;
 use crate::state::Session;
 use crate::{Time, access};
 
@@ -33,11 +35,15 @@ pub(super) enum Pending {
     Write {
         xid: i32,
     },
+    /// The local session is becoming a global one. The client hears nothing of it.
+    Upgrade,
     /// Its frame is next in `deferred`. It is answered once the core's barrier `ticket` is
-    /// confirmed, under the first `credentials` bytes of the connection's identities.
+    /// confirmed, under the first `credentials` bytes of the connection's identities, or
+    /// gets the `refusal`.
     Local {
         ticket: u64,
         credentials: u32,
+        refusal: Option<ErrorCode>,
     },
 }
 
@@ -59,7 +65,16 @@ pub(super) struct Connection {
     pub phase: Phase,
     /// Its id is [`SessionId::NONE`] until the handshake is answered.
     pub session: Session,
+    /// While the session is a local one.
+    pub tenure: Option<Tenure>,
+    /// Whether its handshake has been let in, though it may still wait.
+    pub is_admitted: bool,
+    pub has_written: bool,
     pub credentials: Vec<u8>,
+    /// The xid of the login step that is being worked out.
+    pub login: Option<i32>,
+    /// Since when its next request has been throttled.
+    pub throttled_at: Option<Time>,
     /// Received, and not yet taken up as requests.
     pub input: BytesMut,
     pub input_ended: bool,
@@ -91,13 +106,14 @@ pub(super) struct Connection {
     pub closed_at: Time,
     /// Whether its socket is to be closed at once, even in the middle of a send.
     pub abandoned: bool,
-    pub requests: u64,
+    pub established_at: Time,
+    pub tally: Tally,
 }
 
 impl Connection {
     /// Whether its next reply waits for the leader, and not for the client to read.
     pub fn awaits_leader(&self) -> bool {
-        (!self.pending.is_empty() || (self.awaits_room && !self.input_ended))
+        (!self.pending.is_empty() || self.login.is_some() || (self.awaits_room && !self.input_ended))
             && !self.outbox.is_over_budget()
     }
 
@@ -134,6 +150,11 @@ impl Connections {
                 password: [0; 16],
                 generation: 0,
             },
+            tenure: None,
+            is_admitted: false,
+            has_written: false,
+            login: None,
+            throttled_at: None,
             credentials: access::address_credentials(peer.ip()),
             input: BytesMut::new(),
             input_ended: false,
@@ -153,7 +174,8 @@ impl Connections {
             progress_at: now,
             closed_at: now,
             abandoned: false,
-            requests: 0,
+            established_at: now,
+            tally: Tally::default(),
         }));
         id
     }

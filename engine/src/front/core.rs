@@ -6,12 +6,15 @@ use ahash::AHashMap;
 use zabra_proto::jute::Put;
 use zabra_proto::{Password, SessionId};
 
+use super::audit::Audit;
 use super::connection::{Connection, ConnectionId, Pending, Phase};
+use super::handshake::Leaving;
 use super::memory::Buffered;
 use super::stats::Stats;
 use super::watches::Watches;
-use super::{Barrier, Complaints, Settings, Upstream};
+use super::{Barrier, Complaints, Login, Settings, Upstream};
 use crate::Time;
+use crate::outcome::Outcome;
 use crate::submission::{Command, Submission};
 use crate::tree::Reader;
 use crate::txn::Lane;
@@ -30,6 +33,8 @@ pub(super) struct Core {
     pub turn: u64,
     /// Since when the member has had no leader.
     pub leaderless_since: Option<Time>,
+    /// Whether it has been without one for so long that it serves reads alone.
+    pub is_read_only: bool,
     pub is_writable: bool,
     pub restarts: u32,
     pub watches: Watches,
@@ -37,6 +42,9 @@ pub(super) struct Core {
     pub stats: Stats,
     pub buffered: Buffered,
     pub complaints: Complaints,
+    pub audit: Option<Audit>,
+    pub logins: VecDeque<Login>,
+    pub leaving: Vec<Leaving>,
 
     submissions: Vec<u8>,
     submission_count: u64,
@@ -46,6 +54,10 @@ pub(super) struct Core {
     /// The connection and size of each unanswered submission. Outcomes come in this order.
     pub submitted: VecDeque<(ConnectionId, u32)>,
     pub submitted_bytes: usize,
+    /// The part of them that is in large writes.
+    pub large_bytes: usize,
+    /// The number of submissions before those.
+    pub answered: u64,
 
     /// Connections that were held back, first come first served.
     pub waiting: VecDeque<ConnectionId>,
@@ -67,12 +79,14 @@ impl Core {
     ) -> Core {
         Core {
             lane,
+            audit: settings.audit.then(Audit::default),
             settings,
             reader,
             passwords,
             now: Time::ZERO,
             turn: 0,
             leaderless_since: Some(Time::ZERO),
+            is_read_only: false,
             is_writable: true,
             restarts: 0,
             watches: Watches::default(),
@@ -80,6 +94,8 @@ impl Core {
             stats: Stats::default(),
             buffered: Buffered::default(),
             complaints: Complaints::default(),
+            logins: VecDeque::new(),
+            leaving: Vec::new(),
             submissions: Vec::new(),
             submission_count: 0,
             barrier: None,
@@ -87,6 +103,8 @@ impl Core {
             confirmed_ticket: 0,
             submitted: VecDeque::new(),
             submitted_bytes: 0,
+            large_bytes: 0,
+            answered: 0,
             waiting: VecDeque::new(),
             runnable: Vec::new(),
             yielded: Vec::new(),
@@ -127,8 +145,33 @@ impl Core {
             self.submissions.put(Submission { lane: self.lane, session, command }).len() - before;
         self.submission_count += 1;
         self.submitted_bytes += size;
+        self.large_bytes += self.if_large(size);
         self.submitted.push_back((connection.id, size as u32));
         connection.pending.push_back((pending, self.now));
+    }
+
+    #[inline]
+    pub fn if_large(&self, size: usize) -> usize {
+        if size > self.settings.large_threshold { size } else { 0 }
+    }
+
+    /// Takes the oldest submission off the list, as its outcome has come. Returns its author.
+    #[inline]
+    pub fn settle(&mut self, outcome: &Outcome) -> ConnectionId {
+        let (id, size) = self.submitted.pop_front().expect("an outcome answers a submission");
+        self.submitted_bytes -= size as usize;
+        self.large_bytes -= self.if_large(size as usize);
+        self.answered += 1;
+        if let Some(audit) = &mut self.audit {
+            audit.settle(self.answered, outcome);
+        }
+        id
+    }
+
+    /// Whether requests are taken up: under a leader, or read-only.
+    #[inline]
+    pub fn is_available(&self) -> bool {
+        self.leaderless_since.is_none() || self.is_read_only
     }
 
     /// The barrier that leaves with the next upstream batch.
@@ -155,6 +198,9 @@ impl Core {
     /// Forgets everything that was on its way: the pipeline has done the same.
     pub fn restart(&mut self, reader: Reader) {
         self.take_upstream();
+        self.answered += self.submitted.len() as u64;
+        self.large_bytes = 0;
+        self.audit.iter_mut().for_each(Audit::forget_submitted);
         self.submitted.clear();
         self.syncing.clear();
         (self.reader, self.submitted_bytes, self.restarts) = (reader, 0, self.restarts + 1);
@@ -176,9 +222,13 @@ impl Core {
 
     /// Ends a connection: it gets what is already in its outbox, and nothing more.
     pub fn close(&mut self, connection: &mut Connection) {
-        if std::mem::replace(&mut connection.phase, Phase::Closed) == Phase::Closed {
+        let phase = std::mem::replace(&mut connection.phase, Phase::Closed);
+        if phase == Phase::Closed {
             return;
         }
+        self.stats.counts.connections_dropped += u64::from(phase == Phase::Open);
+        let heard_at = if connection.heard { self.now } else { connection.vouched_at };
+        self.leave(connection, heard_at + connection.session.timeout());
         connection.closed_at = self.now;
         (connection.input, connection.pending, connection.deferred) = Default::default();
         self.watches.remove_all(connection.id);

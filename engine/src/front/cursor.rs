@@ -1,16 +1,16 @@
 //! Moving the cursor to the commit mark, one transaction at a time.
 
-use zabra_proto::jute::{Put, Reader};
-use zabra_proto::{ConnectResponse, ErrorCode, Event, EventType, SessionId, perms};
+use zabra_proto::jute::Reader;
+use zabra_proto::{ErrorCode, Event, EventType, SessionId, Zxid, perms};
 
 use super::connection::{Connection, ConnectionId, Pending, Phase};
 use super::core::Core;
+use super::stats::Kind;
 use super::watches::FORGOTTEN_AT_ONCE;
 use super::{Feed, Front};
 use crate::Time;
 use crate::access::Credentials;
 use crate::outcome::{Effect, Outcome, Outcomes};
-use crate::state::Session;
 
 impl Front {
     /// Shows clients everything that is committed, and acts on the time.
@@ -28,6 +28,7 @@ impl Front {
                 Feed::Confirmed(ticket) => self.confirm(ticket),
                 Feed::Serving(true) => {
                     self.core.leaderless_since = None;
+                    self.tend_read_only_mode();
                     // Those with nothing pending go on even while the core throttles.
                     self.core.runnable.extend(&self.core.waiting);
                 }
@@ -50,9 +51,26 @@ impl Front {
             }
         }
         self.core.reader.announce();
+        self.tend_read_only_mode();
+        if !self.core.leaving.is_empty() {
+            self.core.release_sessions();
+        }
         self.tend_leases();
         self.core.watches.forget_departed(FORGOTTEN_AT_ONCE);
         self.resume_connections();
+    }
+
+    /// No connection outlasts a change of mode: each was told which kind of server it has.
+    fn tend_read_only_mode(&mut self) {
+        let core = &mut self.core;
+        let due = core.leaderless_since.zip(core.settings.read_only_after);
+        // A member with no history has nothing true to show.
+        let is_read_only = due.is_some_and(|(since, after)| core.now >= since + after)
+            && core.reader.cursor() != Zxid::ZERO;
+        if std::mem::replace(&mut core.is_read_only, is_read_only) != is_read_only {
+            let greeted = self.connections.iter().filter(|one| one.phase != Phase::Greeting);
+            greeted.for_each(|connection| core.close(connection));
+        }
     }
 
     fn confirm(&mut self, ticket: u64) {
@@ -73,7 +91,7 @@ impl Front {
         }
         // Each gets one turn at most: those that are held back again join the end of the queue.
         for _ in 0..self.core.waiting.len() {
-            if self.core.is_throttling() || self.core.leaderless_since.is_some() {
+            if self.core.is_throttling() || !self.core.is_available() {
                 break;
             }
             if let Some(connection) =
@@ -95,12 +113,7 @@ impl Front {
     fn show(&mut self, outcomes: &Outcomes) {
         let (mut hearers, mut latest_author) = (Vec::new(), None);
         for outcome in outcomes.iter() {
-            let author = (outcome.lane == Some(self.core.lane)).then(|| {
-                let (id, size) =
-                    self.core.submitted.pop_front().expect("an outcome answers a submission");
-                self.core.submitted_bytes -= size as usize;
-                id
-            });
+            let author = (outcome.lane == Some(self.core.lane)).then(|| self.core.settle(&outcome));
             if let Some(connection) = author.and_then(|id| self.connections.get(id)) {
                 self.core.answer_all_deferred(connection);
             }
@@ -111,6 +124,10 @@ impl Front {
             }
             if let Some(session) = outcome.superseded {
                 self.close_superseded(session, author);
+                // Every core sees it, and one tells of it.
+                if let (Some(audit), 0) = (&mut self.core.audit, self.core.lane) {
+                    audit.end_session(session, &outcome);
+                }
             }
             if let Some(connection) = author.and_then(|id| self.connections.get(id)) {
                 self.core.reply(connection, &outcome);
@@ -135,7 +152,9 @@ impl Front {
                 continue;
             }
             self.core.watches.trigger(event, path, hearers);
-            if is_parent && hearers.is_empty() {
+            if !hearers.is_empty() {
+                self.core.stats.watches_fired[event as usize - 1].record(hearers.len() as u64);
+            } else if is_parent {
                 unwatched_parent = Some(path);
             }
             for &id in hearers.iter() {
@@ -145,6 +164,7 @@ impl Front {
                     || Credentials(&connection.credentials).may(perms::READ, acl)
                 {
                     connection.outbox.event(outcome.zxid, Event { kind: event, path });
+                    self.core.stats.counts.watch_bytes += connection.outbox.sizes.last;
                     self.core.limit_unsent(connection);
                     self.core.make_ready(connection);
                     self.enforce_limits();
@@ -166,7 +186,7 @@ impl Core {
     #[inline]
     fn reply(&mut self, connection: &mut Connection, outcome: &Outcome) {
         let Some((pending, arrived)) = connection.pending.pop_front() else { return };
-        self.stats.latency.record(self.now - arrived);
+        self.note_answer(connection, Kind::Update, arrived);
         match (pending, outcome.reply) {
             (Pending::Write { .. }, Err(ErrorCode::SessionMoved)) => self.close(connection),
             (Pending::Write { xid }, Ok(body)) => {
@@ -182,28 +202,10 @@ impl Core {
                     read_only,
                 );
             }
+            (Pending::Upgrade, Ok(_)) => {}
+            (Pending::Upgrade, Err(_)) => self.close(connection),
             (Pending::Local { .. }, _) => unreachable!("answered before the cursor moved"),
         }
         self.answer_deferred(connection);
-    }
-
-    fn finish_handshake(
-        &mut self,
-        connection: &mut Connection,
-        session: Option<Session>,
-        read_only: Option<bool>,
-    ) {
-        let mut response =
-            ConnectResponse { read_only: read_only.map(|_| false), ..Default::default() };
-        if let Some(session) = session {
-            (response.session, response.timeout_ms, response.password) =
-                (session.id, session.timeout_ms, session.password);
-            (connection.session, connection.phase) = (session, Phase::Open);
-            self.by_session.insert(session.id, connection.id);
-        }
-        connection.outbox.frame(|out| _ = out.put(response));
-        if session.is_none() {
-            self.close(connection);
-        }
     }
 }

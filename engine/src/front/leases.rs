@@ -62,7 +62,8 @@ impl Front {
         }
         leases.next_report = now + interval;
         core.buffered.discount = 0;
-        let leaderless_for = core.leaderless_since.map(|since| now - since);
+        let waits_since = core.leaderless_since.filter(|_| !core.is_read_only);
+        let leaderless_for = waits_since.map(|since| now - since);
         let unconfirmed =
             leases.unconfirmed.front().is_some_and(|report| now - report.made_at > interval);
         let (mut sessions, mut connections) = (std::mem::take(&mut leases.departed), Vec::new());
@@ -72,8 +73,9 @@ impl Front {
                 (connection.session.timeout(), now.saturating_sub(connection.vouched_at));
             let give_up = match connection.phase {
                 Phase::Greeting => {
-                    since_vouched > core.settings.handshake_timeout
-                        || leaderless_for > Some(MAX_HANDSHAKE_HOLD)
+                    let is_late = since_vouched > core.settings.handshake_timeout;
+                    core.stats.counts.handshakes_timed_out += u64::from(is_late);
+                    is_late || leaderless_for > Some(MAX_HANDSHAKE_HOLD)
                 }
                 Phase::Opening => {
                     since_vouched > timeout * 2 / 3 || leaderless_for > Some(MAX_HANDSHAKE_HOLD)
@@ -83,12 +85,22 @@ impl Front {
                         connection.shrink();
                     }
                     // Time spent waiting for the server is not the client's silence.
-                    if std::mem::take(&mut connection.heard) || connection.awaits_leader() {
-                        sessions.push(connection.session.id);
-                        connections.push(connection.id);
-                    }
-                    leaderless_for > Some(MAX_HOLD.min(timeout / 3))
-                        || (unconfirmed && since_vouched > timeout * 2 / 3)
+                    let heard = std::mem::take(&mut connection.heard) || connection.awaits_leader();
+                    let is_lost = match &connection.tenure {
+                        // This server vouches for a local session itself.
+                        Some(tenure) => {
+                            connection.vouched_at = if heard { now } else { connection.vouched_at };
+                            let has_expired = !connection.is_vouched_for(now);
+                            core.stats.counts.local_sessions_expired += u64::from(has_expired);
+                            has_expired || tenure.is_challenged()
+                        }
+                        None => {
+                            sessions.extend(heard.then_some(connection.session.id));
+                            connections.extend(heard.then_some(connection.id));
+                            unconfirmed && since_vouched > timeout * 2 / 3
+                        }
+                    };
+                    is_lost || leaderless_for > Some(MAX_HOLD.min(timeout / 3))
                 }
                 Phase::Closed => {
                     if !connection.abandoned && now - connection.closed_at > MAX_LINGER {

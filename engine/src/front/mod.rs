@@ -8,19 +8,26 @@
 //! 3. [`Front::receive`] the bytes.
 //! 4. Pass on [`Front::take_upstream`], and serve each connection from [`Front::next_ready`].
 
+mod audit;
 mod complaints;
 mod connection;
 mod core;
 mod cursor;
+mod handshake;
 mod leases;
+mod local;
+mod logins;
 mod memory;
 mod outbox;
 mod reads;
+mod report;
 mod requests;
 mod stats;
 #[cfg(all(test, not(loom)))]
 mod tests;
+mod throttle;
 mod watches;
+mod writes;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -29,13 +36,20 @@ use std::time::Duration;
 
 use zabra_proto::{Password, SessionId};
 
+pub use self::audit::AuditEvent;
 pub use self::complaints::Complaints;
 pub use self::connection::ConnectionId;
 use self::connection::{Connections, Phase};
 use self::core::Core;
+pub use self::handshake::Lobby;
+pub use self::local::LocalRules;
+pub use self::logins::{Login, Verdict};
 pub use self::memory::Limits;
-pub use self::stats::{ConnectionReport, Latency, Report};
+pub use self::report::{ConnectionReport, Report, WatchReport};
+pub use self::stats::{Counts, Latencies, Namespace, Spread};
+pub use self::throttle::ThrottleRules;
 use crate::Time;
+use crate::auth::Authority;
 use crate::outcome::Outcomes;
 use crate::tree::Reader;
 use crate::txn::Lane;
@@ -55,9 +69,41 @@ pub struct Settings {
     /// How often the leader hears which sessions are alive: see [`report_interval`].
     pub report_interval: Duration,
     pub skip_acl: bool,
-    pub super_digest: Option<String>,
-    /// If there are any, a client needs an identity under one of them.
-    pub enforced_schemes: Vec<String>,
+    pub authority: Authority,
+    pub local_sessions: Option<LocalRules>,
+    /// How long a member is without a leader before it serves reads alone, if it ever does.
+    pub read_only_after: Option<Duration>,
+    pub lobby: Lobby,
+    /// A request that is throttled for longer fails.
+    pub max_throttled_wait: Option<Duration>,
+    /// Writes above this size are large, and at most `max_large_bytes` of them are outstanding.
+    pub large_threshold: usize,
+    pub max_large_bytes: usize,
+    pub audit: bool,
+}
+
+/// ZooKeeper's defaults.
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            max_frame: 0xfffff,
+            outstanding_limit: 1000,
+            limits: Limits::default(),
+            min_session_timeout: Duration::from_secs(6),
+            max_session_timeout: Duration::from_secs(60),
+            handshake_timeout: Duration::from_secs(10),
+            report_interval: report_interval(Duration::from_secs(6)),
+            skip_acl: false,
+            authority: Authority::default(),
+            local_sessions: None,
+            read_only_after: None,
+            lobby: Lobby::default(),
+            max_throttled_wait: None,
+            large_threshold: usize::MAX,
+            max_large_bytes: 100 << 20,
+            audit: false,
+        }
+    }
 }
 
 /// Often enough that a report or two can be late within the shortest session.
@@ -117,6 +163,8 @@ pub struct Front {
     /// Received from the pipeline, but ahead of the commit mark.
     held_feed: VecDeque<Feed>,
     leases: leases::Leases,
+    /// How many had come in and gone out when the server's statistics were last reset.
+    frames_at_reset: (u64, u64),
 }
 
 impl Front {
@@ -132,6 +180,7 @@ impl Front {
             core,
             held_feed: VecDeque::new(),
             leases: Default::default(),
+            frames_at_reset: (0, 0),
         }
     }
 
@@ -145,7 +194,7 @@ impl Front {
             self.core.close(&mut connection);
             connection.abandoned = true;
             self.core.weigh(&mut connection);
-            self.core.stats.retire(&connection);
+            self.core.stats.retire(&mut connection);
             self.leases.retire(&connection);
         }
     }
@@ -154,6 +203,7 @@ impl Front {
     #[inline]
     pub fn receive(&mut self, id: ConnectionId, bytes: &[u8]) {
         if let Some(connection) = self.connections.get(id) {
+            self.core.stats.counts.bytes_received += bytes.len() as u64;
             self.core.receive(connection, bytes);
         }
         self.enforce_limits();
@@ -225,10 +275,5 @@ impl Front {
             connection.progress_at = self.core.now;
             self.core.weigh(connection);
         }
-    }
-
-    /// Counters and connections, for the four-letter words.
-    pub fn report(&mut self) -> Report {
-        self.core.stats.report(self.connections.iter(), self.core.watches.len())
     }
 }

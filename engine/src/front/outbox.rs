@@ -6,6 +6,7 @@ use bytes::{Buf, Bytes};
 use zabra_proto::jute::Put;
 use zabra_proto::{ErrorCode, Event, ReplyHeader, Stat, Zxid, frame, xid};
 
+use super::Spread;
 use crate::tree::Node;
 
 /// With this much unsent, a connection's next requests wait for its socket.
@@ -26,7 +27,8 @@ pub(super) struct Outbox {
     /// The size of what the socket is sending.
     sending: usize,
     is_frugal: bool,
-    pub frames: u64,
+    /// Of the frames put in.
+    pub sizes: Spread,
 }
 
 impl Outbox {
@@ -79,8 +81,9 @@ impl Outbox {
 
     #[inline]
     pub fn frame(&mut self, fill: impl FnOnce(&mut Vec<u8>)) {
-        self.frames += 1;
+        let start = self.tail.len() + 4;
         frame::write(&mut self.tail, fill);
+        self.sizes.record((self.tail.len() - start) as u64);
     }
 
     #[inline]
@@ -103,8 +106,8 @@ impl Outbox {
         if size <= MAX_COPIED_VALUE {
             return self.reply(xid, zxid, |out| _ = out.put(node.data()).put(node.meta.stat()));
         }
-        self.frames += 1;
         let length = ReplyHeader::SIZE + 4 + size + Stat::SIZE;
+        self.sizes.record(length as u64);
         self.tail.put(length as u32).put(ReplyHeader { xid, zxid, err: 0 }).put(size as u32);
         self.copied_size += self.tail.len();
         self.queue_tail();
@@ -114,7 +117,7 @@ impl Outbox {
     }
 
     pub fn discard(&mut self) {
-        *self = Outbox { frames: self.frames, ..Outbox::default() };
+        *self = Outbox { sizes: self.sizes, ..Outbox::default() };
     }
 
     fn queue_tail(&mut self) {

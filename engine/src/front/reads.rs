@@ -3,12 +3,13 @@
 use zabra_proto::ErrorCode::{self, *};
 use zabra_proto::jute::{List, Put};
 use zabra_proto::{
-    Acl, Event, EventType, Identity, Multi, MultiHeader, OpCode, Read, ReadOp, SessionId,
+    Acl, Event, EventType, Identity, Multi, MultiHeader, OpCode, Read, ReadOp, ReplyHeader, SessionId, Stat,
     SetWatches, Zxid, path, perms,
 };
 
 use super::ConnectionId;
 use super::outbox::Outbox;
+use super::stats::Namespaces;
 use super::watches::{self, Kinds, Watches};
 use crate::access::{self, Credentials};
 use crate::tree::{Node, View};
@@ -29,6 +30,7 @@ pub(super) struct Reading<'a> {
     pub skip_acl: bool,
     pub watches: &'a mut Watches,
     pub outbox: &'a mut Outbox,
+    pub namespaces: &'a mut Namespaces,
     /// The connection's use of this turn, in bytes of requests.
     pub effort: &'a mut usize,
 }
@@ -39,6 +41,7 @@ impl<'a> Reading<'a> {
         let result = match read {
             Read::GetData { path, watch } => self.readable(path).map(|node| {
                 self.watch_if(watch, path, watches::DATA);
+                self.count(path, node.meta.data_size());
                 self.outbox.data(xid, self.zxid, &node);
             }),
             _ => self.answer_other(xid, read),
@@ -57,6 +60,7 @@ impl<'a> Reading<'a> {
                 let node = if path.contains(&0) { Err(BadArguments) } else { self.readable(path) };
                 self.watch_if(watch && matches!(node, Ok(_) | Err(NoNode)), path, watches::DATA);
                 let stat = node?.meta.stat();
+                self.count(path, 0);
                 self.outbox.reply(xid, zxid, |out| _ = out.put(stat));
             }
             Read::GetChildren { path, watch, with_stat } => {
@@ -68,6 +72,7 @@ impl<'a> Reading<'a> {
                         out.put(node.meta.stat());
                     }
                 });
+                self.count(path, self.outbox.sizes.last as usize - ReplyHeader::SIZE);
             }
             Read::GetAcl { path } => self.get_acl(xid, path)?,
             Read::GetAllChildrenNumber { path } => {
@@ -97,7 +102,7 @@ impl<'a> Reading<'a> {
             }
             Read::WhoAmI => {
                 let shown =
-                    self.credentials.iter().map(|me| Identity { id: access::user_name(me), ..me });
+                    self.credentials.shown().map(|me| Identity { id: access::user_name(me), ..me });
                 self.outbox.reply(xid, zxid, |out| _ = out.put(shown.collect::<Vec<_>>()));
             }
             Read::SetWatches(watches) => {
@@ -130,6 +135,13 @@ impl<'a> Reading<'a> {
     }
 
     #[inline]
+    fn count(&mut self, path: &[u8], bytes: usize) {
+        if let Some(namespace) = self.namespaces.of(path) {
+            namespace.reads.record((path.len() + bytes + Stat::SIZE) as u64);
+        }
+    }
+
+    #[inline]
     fn may(&self, perms: i32, node: &Node) -> bool {
         self.skip_acl || self.credentials.may(perms, node.acl())
     }
@@ -158,10 +170,10 @@ impl<'a> Reading<'a> {
         self.outbox.reply(xid, self.zxid, |out| {
             out.put(acl.len() as u32);
             for entry in acl.iter() {
-                if is_admin || entry.who.scheme != b"digest" {
+                if is_admin {
                     out.put(entry);
                 } else {
-                    let id = &[access::user_name(entry.who), b":x"].concat();
+                    let id = &access::masked(entry.who);
                     out.put(Acl { who: Identity { id, ..entry.who }, ..entry });
                 }
             }

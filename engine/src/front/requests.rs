@@ -6,16 +6,15 @@
 
 use bytes::Buf;
 use zabra_proto::jute::{Put, Reader};
-use zabra_proto::{
-    ConnectRequest, ErrorCode, OpCode, Request, RequestError, SessionId, Write, Zxid, frame,
-};
+use zabra_proto::{ErrorCode, OpCode, Request, RequestError, Write, Zxid, frame};
 
 use super::READ_AHEAD;
 use super::connection::{Connection, Pending, Phase};
 use super::core::Core;
 use super::reads::Reading;
-use crate::access::{self, Credentials};
-use crate::submission::Command;
+use super::stats::Kind;
+use crate::Time;
+use crate::access::Credentials;
 use crate::tree::PREFETCH_GROUP;
 
 /// A client with more than this unread, in replies and events that could not wait, is dropped.
@@ -53,7 +52,7 @@ impl Core {
         let mut rest = &input[..];
         self.take_up(connection, &mut rest);
         let starved = matches!(frame::split(&mut { rest }, usize::MAX), Ok(None));
-        if connection.input_ended && starved && connection.phase != Phase::Opening {
+        if connection.input_ended && starved && connection.phase != Phase::Opening && connection.login.is_none() {
             self.drain(connection);
         }
         // A buffer that one large frame has grown is not kept.
@@ -67,7 +66,7 @@ impl Core {
     }
 
     /// Takes no more requests, and closes after answering the pending ones.
-    fn drain(&mut self, connection: &mut Connection) {
+    pub fn drain(&mut self, connection: &mut Connection) {
         connection.phase = connection.phase.max(Phase::Draining);
         if connection.pending.is_empty() {
             self.close(connection);
@@ -76,7 +75,7 @@ impl Core {
 
     #[inline]
     fn may_answer(&self, connection: &Connection) -> bool {
-        self.leaderless_since.is_none() && connection.is_vouched_for(self.now)
+        self.is_available() && connection.is_vouched_for(self.now)
     }
 
     /// Takes whole frames off `bytes` for as long as the connection may go on.
@@ -94,9 +93,9 @@ impl Core {
 
     #[inline]
     fn take_up_frames(&mut self, connection: &mut Connection, bytes: &mut &[u8]) {
-        let may_answer = self.may_answer(connection);
+        let mut may_answer = self.may_answer(connection);
         let mut prefetched = 0;
-        while matches!(connection.phase, Phase::Greeting | Phase::Open) {
+        while matches!(connection.phase, Phase::Greeting | Phase::Open) && connection.login.is_none() {
             let mut rest = *bytes;
             let is_open = connection.phase == Phase::Open;
             let limit = if is_open { self.settings.max_frame } else { MAX_HANDSHAKE };
@@ -110,8 +109,12 @@ impl Core {
                 }
             };
             match connection.phase {
-                Phase::Greeting if self.leaderless_since.is_some() => return self.hold(connection),
-                Phase::Greeting => self.greet(connection, body),
+                Phase::Greeting => {
+                    if !self.is_available() || !self.greet(connection, body) {
+                        return self.hold(connection);
+                    }
+                    may_answer = self.may_answer(connection);
+                }
                 // These end when the socket takes the output, or when a pending write is answered.
                 _ if connection.outbox.is_over_budget()
                     || connection.deferred.len() >= READ_AHEAD
@@ -126,12 +129,13 @@ impl Core {
                     }
                     return;
                 }
-                _ if !self.is_writable && needs_room(body) => {
+                _ if !self.is_writable && !self.is_read_only && needs_room(body) => {
                     connection.awaits_room = true;
                     return;
                 }
                 _ if !may_answer || self.throttles(connection, body.len()) => {
                     connection.heard = true;
+                    connection.throttled_at.get_or_insert(self.now);
                     return self.hold(connection);
                 }
                 _ => {
@@ -143,7 +147,7 @@ impl Core {
                     self.request(connection, body);
                 }
             }
-            connection.requests += 1;
+            connection.tally.requests += 1;
             connection.effort += REQUEST_HEADER + body.len();
             *bytes = rest;
         }
@@ -159,86 +163,61 @@ impl Core {
         }));
     }
 
-    fn greet(&mut self, connection: &mut Connection, body: &[u8]) {
-        let Ok(request) = Reader::new(body).get::<ConnectRequest>() else {
-            return self.abandon(connection, format_args!("its first frame is not a handshake"));
-        };
-        // No verdict on the session, so that the client tries a server that is further on.
-        if request.last_zxid_seen.0 as i64 > self.reader.cursor().0 as i64 {
-            let (seen, ours) = (request.last_zxid_seen, self.reader.cursor());
-            return self.abandon(
-                connection,
-                format_args!("it has seen {seen}, and this server is at {ours}"),
-            );
-        }
-        let millis =
-            |timeout: std::time::Duration| i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
-        let (min, max) =
-            (millis(self.settings.min_session_timeout), millis(self.settings.max_session_timeout));
-        let timeout_ms = request.timeout_ms.max(min).min(max);
-        let command = match request.session {
-            SessionId::NONE => Command::Open { timeout_ms, password: (self.passwords)() },
-            _ => Command::Resume { timeout_ms, password: request.password },
-        };
-        (connection.phase, connection.session.timeout_ms, connection.vouched_at) =
-            (Phase::Opening, timeout_ms, self.now);
-        self.submit(
-            connection,
-            request.session,
-            command,
-            Pending::Handshake { read_only: request.read_only },
-        );
-    }
-
     #[inline(always)]
     fn request(&mut self, connection: &mut Connection, frame: &[u8]) {
         connection.heard = true;
         let Some((xid, opcode, body)) = split_header(frame) else {
             return self.drain(connection);
         };
+        connection.tally.last_opcode = OpCode::from_code(opcode);
+        if xid >= 0 {
+            connection.tally.last_xid = xid;
+        }
         let request = Request::decode(opcode, body);
+        let is_overdue = connection.throttled_at.take().is_some_and(|since| {
+            self.settings.max_throttled_wait.is_some_and(|limit| self.now - since > limit)
+        });
         match request {
             Ok(Request::Auth { scheme, credentials }) => {
                 self.authenticate(connection, xid, scheme, credentials)
             }
             // No client expects an error other than AuthFailed here.
             Err(RequestError::Malformed) if opcode == OpCode::Auth as i32 => self.drain(connection),
-            // As ZooKeeper does when it has no SASL configured: an empty token, and no identity.
-            Ok(Request::Sasl { .. }) => {
-                connection.outbox.reply(xid, Zxid::ZERO, |out| _ = out.put(None::<&[u8]>))
-            }
-            _ if !self.is_authenticated(connection) => {
+            Ok(Request::Sasl { token }) => self.log_in(connection, xid, token),
+            _ if !self.settings.authority.admits(Credentials(&connection.credentials)) => {
                 connection.outbox.error(xid, Zxid::ZERO, ErrorCode::SessionClosedRequireAuth);
                 self.close(connection);
             }
-            Ok(Request::Write(write)) => {
-                let closes_session = matches!(write, Write::CloseSession);
-                let credentials = std::mem::take(&mut connection.credentials);
-                let (session, generation) = (connection.session.id, connection.session.generation);
-                let command = Command::Write {
-                    generation,
-                    xid,
-                    credentials: &credentials,
-                    opcode: write.opcode(),
-                    body,
-                };
-                self.submit(connection, session, command, Pending::Write { xid });
-                connection.credentials = credentials;
-                if closes_session {
-                    self.drain(connection);
-                }
+            Ok(Request::Write(Write::CloseSession)) if connection.tenure.is_some() => {
+                self.defer(connection, frame, 0, None);
+                self.drain(connection);
+                self.answer_deferred(connection);
             }
+            _ if is_overdue && !is_vital(opcode) => {
+                self.stats.counts.throttled_ops += 1;
+                self.refuse(connection, frame, ErrorCode::ThrottledOp);
+            }
+            Ok(Request::Write(_) | Request::Sync { .. } | Request::Reconfig { .. })
+                if self.is_read_only =>
+            {
+                self.refuse(connection, frame, ErrorCode::NotReadOnly)
+            }
+            Ok(Request::Write(write)) => match self.write(connection, xid, write, body) {
+                Err(error) => self.refuse(connection, frame, error),
+                Ok(()) if matches!(write, Write::CloseSession) => self.drain(connection),
+                Ok(()) => {}
+            },
             Ok(Request::Sync { .. }) => {
                 let ticket = self.barrier().ticket;
                 self.syncing.push_back((ticket, connection.id));
-                self.defer(connection, frame, ticket);
+                self.defer(connection, frame, ticket, None);
             }
             _ if connection.pending.is_empty() => {
-                self.stats.latency.record(std::time::Duration::ZERO);
+                self.note_answer(connection, Kind::Read, self.now);
                 self.answer(connection, xid, request, connection.credentials.len());
             }
             _ => {
-                self.defer(connection, frame, 0);
+                self.defer(connection, frame, 0, None);
                 if request == Err(RequestError::UnknownOpcode) {
                     self.drain(connection);
                 }
@@ -246,38 +225,31 @@ impl Core {
         }
     }
 
-    #[inline]
-    fn is_authenticated(&self, connection: &Connection) -> bool {
-        let schemes = &self.settings.enforced_schemes;
-        schemes.is_empty()
-            || Credentials(&connection.credentials)
-                .iter()
-                .any(|me| schemes.iter().any(|scheme| scheme.as_bytes() == me.scheme))
-    }
-
-    /// Answered at once, ahead of anything pending.
-    fn authenticate(&mut self, connection: &mut Connection, xid: i32, scheme: &[u8], proof: &[u8]) {
-        match access::authenticate(
-            &mut connection.credentials,
-            scheme,
-            proof,
-            self.settings.super_digest.as_deref(),
-        ) {
-            Ok(()) => connection.outbox.reply(xid, Zxid::ZERO, |_| ()),
-            Err(error) => {
-                self.stats.auth_failures += 1;
-                connection.outbox.error(xid, Zxid::ZERO, error);
-                self.close(connection);
-            }
-        }
+    /// Answers with an error, in the request's turn.
+    fn refuse(&mut self, connection: &mut Connection, frame: &[u8], error: ErrorCode) {
+        self.defer(connection, &frame[..REQUEST_HEADER], 0, Some(error));
+        self.answer_deferred(connection);
     }
 
     #[inline]
-    fn defer(&mut self, connection: &mut Connection, frame: &[u8], ticket: u64) {
+    fn defer(
+        &mut self,
+        connection: &mut Connection,
+        frame: &[u8],
+        ticket: u64,
+        refusal: Option<ErrorCode>,
+    ) {
         connection.deferred.extend_from_slice(&(frame.len() as u32).to_be_bytes());
         connection.deferred.extend_from_slice(frame);
         let credentials = connection.credentials.len() as u32;
-        connection.pending.push_back((Pending::Local { ticket, credentials }, self.now));
+        connection.pending.push_back((Pending::Local { ticket, credentials, refusal }, self.now));
+    }
+
+    #[inline]
+    pub fn note_answer(&mut self, connection: &mut Connection, kind: Kind, arrived: Time) {
+        let tally = &mut connection.tally;
+        (tally.answered_at, tally.last_zxid) = (self.now, self.reader.cursor());
+        self.stats.time(tally, kind, self.now - arrived);
     }
 
     /// Answers the deferred requests at the head of the queue, as far as nothing holds them back.
@@ -320,11 +292,11 @@ impl Core {
 
     #[inline]
     fn answer_next_deferred(&mut self, connection: &mut Connection) {
-        let Some((Pending::Local { credentials, .. }, arrived)) = connection.pending.pop_front()
+        let Some((Pending::Local { credentials, refusal, .. }, arrived)) = connection.pending.pop_front()
         else {
             return;
         };
-        self.stats.latency.record(self.now - arrived);
+        self.note_answer(connection, Kind::Read, arrived);
         let mut deferred = std::mem::take(&mut connection.deferred);
         if connection.prefetched == 0 {
             self.prefetch(&deferred);
@@ -336,7 +308,10 @@ impl Core {
             .flatten()
             .expect("it was deferred whole");
         let (xid, opcode, body) = split_header(frame).expect("it had a header");
-        self.answer(connection, xid, Request::decode(opcode, body), credentials as usize);
+        match refusal {
+            Some(error) => connection.outbox.error(xid, self.reader.cursor(), error),
+            None => self.answer(connection, xid, Request::decode(opcode, body), credentials as usize),
+        }
         deferred.advance(4 + frame.len());
         connection.deferred = deferred;
     }
@@ -361,6 +336,7 @@ impl Core {
                 skip_acl: self.settings.skip_acl,
                 watches: &mut self.watches,
                 outbox: &mut connection.outbox,
+                namespaces: &mut self.stats.namespaces,
                 effort: &mut connection.effort,
             }
             .answer(xid, read),
@@ -377,6 +353,10 @@ impl Core {
                 connection.outbox.error(xid, Zxid::NONE, ErrorCode::Unimplemented);
                 self.close(connection);
             }
+            Ok(Request::Write(Write::CloseSession)) => {
+                self.leave(connection, Time::ZERO);
+                connection.outbox.reply(xid, zxid, |_| ());
+            }
             Ok(Request::Write(_) | Request::Auth { .. } | Request::Sasl { .. }) => {
                 unreachable!("never deferred")
             }
@@ -390,6 +370,11 @@ impl Core {
 fn is_costly(frame: &[u8]) -> bool {
     const COSTLY: [i32; 2] = [OpCode::GetAllChildrenNumber as i32, OpCode::GetEphemerals as i32];
     split_header(frame).is_some_and(|(_, opcode, _)| COSTLY.contains(&opcode))
+}
+
+/// Whether a session depends on the request, which then never fails for being throttled.
+fn is_vital(opcode: i32) -> bool {
+    [OpCode::Ping as i32, OpCode::CloseSession as i32].contains(&opcode)
 }
 
 /// Whether a frame holds a write that a full disk must hold back.

@@ -187,6 +187,14 @@ impl Watches {
         }
     }
 
+    /// Who watches what in one shard, but for one-shot child watches.
+    pub fn listed(&self, shard: usize) -> Option<impl Iterator<Item = (ConnectionId, &Path)>> {
+        Some(self.by_path.shards.get(shard)?.iter().flat_map(|(path, watchers)| {
+            let listed = watchers.iter().filter(|(_, kinds)| *kinds & !CHILD != 0);
+            listed.map(move |(&connection, _)| (connection, path))
+        }))
+    }
+
     fn watchers(&self, path: &[u8], kinds: Kinds) -> impl Iterator<Item = ConnectionId> {
         let watchers = self.by_path.get(path).into_iter().flatten();
         watchers.filter(move |(_, held)| *held & kinds != 0).map(|(connection, _)| *connection)

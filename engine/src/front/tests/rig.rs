@@ -10,7 +10,7 @@ use zabra_proto::{
     SessionId, Write, Zxid, frame, xid,
 };
 
-use crate::front::{ConnectionId, Feed, Front, Limits, Needs, Settings};
+use crate::front::{ConnectionId, Feed, Front, Needs, Settings};
 use crate::state::testing::{Leader, PASSWORD};
 use crate::{Time, submission};
 
@@ -73,14 +73,10 @@ impl Rig {
         let mut settings = Settings {
             max_frame: MAX_FRAME,
             outstanding_limit: OUTSTANDING_LIMIT,
-            limits: Limits::default(),
             min_session_timeout: TIMEOUT / 2,
             max_session_timeout: TIMEOUT,
-            handshake_timeout: Duration::from_secs(10),
             report_interval: INTERVAL,
-            skip_acl: false,
-            super_digest: None,
-            enforced_schemes: Vec::new(),
+            ..Settings::default()
         };
         adjust(&mut settings);
         let mut leader = Leader::new();

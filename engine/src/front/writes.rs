@@ -1,0 +1,67 @@
+//! Sending a client's write on its way to the leader.
+
+use zabra_proto::{CreateMode, ErrorCode, Op, Write};
+
+use super::connection::{Connection, Pending};
+use super::core::Core;
+use crate::submission::Command;
+
+impl Core {
+    /// `body` is the write as the client encoded it. An error is the client's answer.
+    #[inline]
+    pub fn write(
+        &mut self,
+        connection: &mut Connection,
+        xid: i32,
+        write: Write,
+        body: &[u8],
+    ) -> Result<(), ErrorCode> {
+        if self.if_large(body.len()) > 0 && self.large_bytes + body.len() > self.settings.max_large_bytes {
+            self.stats.counts.large_requests_rejected += 1;
+            let reason = "too many large requests are outstanding (largeRequestMaxBytes)";
+            self.complain(connection, format_args!("{reason}"));
+            self.drain(connection);
+            return Ok(());
+        }
+        connection.has_written = true;
+        if connection.tenure.is_some() && creates_ephemeral(write) {
+            match self.settings.local_sessions {
+                Some(rules) if rules.upgrades => self.upgrade(connection),
+                _ => return Err(ErrorCode::EphemeralOnLocalSession),
+            }
+        }
+        write.for_each_op(|op| self.count(op));
+        let credentials = std::mem::take(&mut connection.credentials);
+        let (session, generation) = (connection.session.id, connection.session.generation);
+        let opcode = write.opcode();
+        let command = Command::Write { generation, xid, credentials: &credentials, opcode, body };
+        self.submit(connection, session, command, Pending::Write { xid });
+        connection.credentials = credentials;
+        if let Some(audit) = &mut self.audit {
+            audit.submit(self.answered + self.submitted.len() as u64, connection, Some(write));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn count(&mut self, op: Op) {
+        let data = match op {
+            Op::Create(create) => create.data,
+            Op::SetData { data, .. } => data,
+            Op::Delete { .. } => None,
+            Op::SetAcl { .. } | Op::Check { .. } => return,
+        };
+        if let Some(namespace) = self.stats.namespaces.of(op.path()) {
+            namespace.writes.record((op.path().len() + data.map_or(0, <[u8]>::len)) as u64);
+        }
+    }
+}
+
+fn creates_ephemeral(write: Write) -> bool {
+    let mut is_found = false;
+    write.for_each_op(|op| {
+        let Op::Create(create) = op else { return };
+        is_found |= CreateMode::from_flags(create.flags).is_some_and(CreateMode::is_ephemeral);
+    });
+    is_found
+}
