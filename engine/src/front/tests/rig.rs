@@ -235,8 +235,16 @@ pub fn new_session() -> ConnectRequest<'static> {
     ConnectRequest { timeout_ms: i32::MAX, password: &[0; 16], ..Default::default() }
 }
 
+pub fn resuming(session: SessionId) -> ConnectRequest<'static> {
+    ConnectRequest { session, password: &PASSWORD, ..new_session() }
+}
+
 pub fn events(answers: &[Answer]) -> Vec<(EventType, &str)> {
     answers.iter().filter_map(Answer::event).collect()
+}
+
+pub fn errors(answers: &[Answer]) -> Vec<Option<ErrorCode>> {
+    answers.iter().map(Answer::error).collect()
 }
 
 pub fn xids(answers: &[Answer]) -> Vec<i32> {

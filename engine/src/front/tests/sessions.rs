@@ -13,10 +13,6 @@ use crate::state::State;
 use crate::state::testing::{Leader, PASSWORD, create, create_as};
 use crate::txn::Change;
 
-fn resuming(session: SessionId) -> ConnectRequest<'static> {
-    ConnectRequest { session, password: &PASSWORD, ..new_session() }
-}
-
 #[test]
 fn a_handshake_clamps_the_timeout_and_echoes_the_read_only_flag_only_if_it_was_sent() {
     let mut rig = Rig::new();
@@ -187,7 +183,7 @@ fn a_connection_that_never_finishes_its_handshake_is_closed() {
 
 #[test]
 fn writes_behind_a_failed_login_never_run() {
-    let mut rig = Rig::with(|settings| settings.enforced_schemes = vec!["digest".into()]);
+    let mut rig = Rig::with(|settings| settings.authority.enforced_schemes = vec!["digest".into()]);
     let unknown = Request::Auth { scheme: b"unknown", credentials: b"" };
     for (first, error) in
         [(unknown, ErrorCode::AuthFailed), (PING, ErrorCode::SessionClosedRequireAuth)]

@@ -121,8 +121,12 @@ impl Client {
         let ConnectResponse { timeout_ms, session: id, password, .. } =
             wire.handshake(session.request())?;
         let session = Session { id, password, timeout_ms, ..session };
-        let client = Client { wire, session, unsent: Vec::new(), sent: 0, answered: 0 };
-        Ok((timeout_ms > 0).then_some(client))
+        Ok((timeout_ms > 0).then(|| Client::over(wire, session)))
+    }
+
+    /// For a wire whose handshake is done.
+    pub fn over(wire: Wire, session: Session) -> Client {
+        Client { wire, session, unsent: Vec::new(), sent: 0, answered: 0 }
     }
 
     /// Queues a request, which leaves at the next flush or wait for a reply.
