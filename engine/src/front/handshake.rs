@@ -165,7 +165,7 @@ impl Core {
     pub fn upgrade(&mut self, connection: &mut Connection) {
         let Session { id, timeout_ms, password, .. } = connection.session;
         self.submit(connection, id, Command::Upgrade { timeout_ms, password }, Pending::Upgrade);
-        connection.vouched_at = self.now;
+        (connection.vouched_at, connection.has_written) = (self.now, true);
         self.leave(connection, Time::ZERO);
     }
 

@@ -15,6 +15,7 @@ use super::reads::Reading;
 use super::stats::Kind;
 use crate::Time;
 use crate::access::Credentials;
+use crate::submission::Reconfig;
 use crate::tree::PREFETCH_GROUP;
 
 /// A client with more than this unread, in replies and events that could not wait, is dropped.
@@ -207,6 +208,9 @@ impl Core {
                 Ok(()) if matches!(write, Write::CloseSession) => self.drain(connection),
                 Ok(()) => {}
             },
+            Ok(Request::Reconfig { joining, leaving, members, config_id }) => {
+                self.reconfigure(connection, xid, Reconfig { joining, leaving, members, config_id })
+            }
             Ok(Request::Sync { .. }) => {
                 let ticket = self.barrier().ticket;
                 self.syncing.push_back((ticket, connection.id));
@@ -343,9 +347,6 @@ impl Core {
             Ok(Request::Sync { path }) => {
                 connection.outbox.reply(xid, zxid, |out| _ = out.put(path))
             }
-            Ok(Request::Reconfig { .. }) => {
-                connection.outbox.error(xid, zxid, ErrorCode::ReconfigDisabled)
-            }
             Err(RequestError::Malformed) => {
                 connection.outbox.error(xid, zxid, ErrorCode::MarshallingError)
             }
@@ -357,9 +358,7 @@ impl Core {
                 self.leave(connection, Time::ZERO);
                 connection.outbox.reply(xid, zxid, |_| ());
             }
-            Ok(Request::Write(_) | Request::Auth { .. } | Request::Sasl { .. }) => {
-                unreachable!("never deferred")
-            }
+            Ok(_) => unreachable!("never deferred"),
         }
     }
 }
@@ -380,7 +379,7 @@ fn is_vital(opcode: i32) -> bool {
 /// Whether a frame holds a write that a full disk must hold back.
 fn needs_room(frame: &[u8]) -> bool {
     let request = split_header(frame).map(|(_, opcode, body)| Request::decode(opcode, body));
-    matches!(request, Some(Ok(Request::Write(Write::One(_) | Write::Multi(_)))))
+    matches!(request, Some(Ok(Request::Write(Write::One(_) | Write::Multi(_)) | Request::Reconfig { .. })))
 }
 
 #[inline]

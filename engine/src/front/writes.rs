@@ -1,10 +1,12 @@
 //! Sending a client's write on its way to the leader.
 
+use std::mem::take;
+
 use zabra_proto::{CreateMode, ErrorCode, Op, Write};
 
 use super::connection::{Connection, Pending};
 use super::core::Core;
-use crate::submission::Command;
+use crate::submission::{Command, Reconfig};
 
 impl Core {
     /// `body` is the write as the client encoded it. An error is the client's answer.
@@ -23,7 +25,6 @@ impl Core {
             self.drain(connection);
             return Ok(());
         }
-        connection.has_written = true;
         if connection.tenure.is_some() && creates_ephemeral(write) {
             match self.settings.local_sessions {
                 Some(rules) if rules.upgrades => self.upgrade(connection),
@@ -31,16 +32,28 @@ impl Core {
             }
         }
         write.for_each_op(|op| self.count(op));
-        let credentials = std::mem::take(&mut connection.credentials);
-        let (session, generation) = (connection.session.id, connection.session.generation);
         let opcode = write.opcode();
+        let (generation, credentials) = (connection.generation(), take(&mut connection.credentials));
         let command = Command::Write { generation, xid, credentials: &credentials, opcode, body };
-        self.submit(connection, session, command, Pending::Write { xid });
+        self.submit(connection, connection.session.id, command, Pending::Write { xid });
         connection.credentials = credentials;
-        if let Some(audit) = &mut self.audit {
-            audit.submit(self.answered + self.submitted.len() as u64, connection, Some(write));
-        }
+        self.note_submitted(connection, Some(write));
         Ok(())
+    }
+
+    pub fn reconfigure(&mut self, connection: &mut Connection, xid: i32, request: Reconfig) {
+        let (generation, credentials) = (connection.generation(), &connection.credentials.clone());
+        let command = Command::Reconfig { generation, xid, credentials, request };
+        self.submit(connection, connection.session.id, command, Pending::Write { xid });
+        self.note_submitted(connection, None);
+    }
+
+    #[inline]
+    fn note_submitted(&mut self, connection: &mut Connection, write: Option<Write>) {
+        connection.has_written = true;
+        if let Some(audit) = &mut self.audit {
+            audit.submit(self.answered + self.submitted.len() as u64, connection, write);
+        }
     }
 
     #[inline]
