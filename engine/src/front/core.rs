@@ -9,6 +9,7 @@ use zabra_proto::{Password, SessionId};
 use super::audit::Audit;
 use super::connection::{Connection, ConnectionId, Pending, Phase};
 use super::handshake::Leaving;
+use super::listings::Listings;
 use super::memory::Buffered;
 use super::stats::Stats;
 use super::watches::Watches;
@@ -38,6 +39,7 @@ pub(super) struct Core {
     pub is_writable: bool,
     pub restarts: u32,
     pub watches: Watches,
+    pub listings: Listings,
     pub by_session: AHashMap<SessionId, ConnectionId>,
     pub stats: Stats,
     pub buffered: Buffered,
@@ -90,6 +92,7 @@ impl Core {
             is_writable: true,
             restarts: 0,
             watches: Watches::default(),
+            listings: Listings::default(),
             by_session: AHashMap::new(),
             stats: Stats::default(),
             buffered: Buffered::default(),
@@ -203,6 +206,7 @@ impl Core {
         self.audit.iter_mut().for_each(Audit::forget_submitted);
         self.submitted.clear();
         self.syncing.clear();
+        self.listings = Listings::default();
         (self.reader, self.submitted_bytes, self.restarts) = (reader, 0, self.restarts + 1);
     }
 

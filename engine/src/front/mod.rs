@@ -15,6 +15,7 @@ mod core;
 mod cursor;
 mod handshake;
 mod leases;
+mod listings;
 mod local;
 mod logins;
 mod memory;

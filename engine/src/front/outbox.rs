@@ -106,14 +106,30 @@ impl Outbox {
         if size <= MAX_COPIED_VALUE {
             return self.reply(xid, zxid, |out| _ = out.put(node.data()).put(node.meta.stat()));
         }
-        let length = ReplyHeader::SIZE + 4 + size + Stat::SIZE;
+        self.large_reply(xid, zxid, size, node.shared_data(), Some(node.meta.stat()));
+    }
+
+    /// The reply to a getChildren, from a list that others may share.
+    pub fn children(&mut self, xid: i32, zxid: Zxid, parent: &Node, names: &Bytes, stat: Option<Stat>) {
+        let count = parent.meta.num_children as usize;
+        if names.len() > MAX_COPIED_VALUE {
+            return self.large_reply(xid, zxid, count, names.clone(), stat);
+        }
+        self.reply(xid, zxid, |out| {
+            out.put(count as u32).extend_from_slice(names);
+            stat.into_iter().for_each(|stat| _ = out.put(stat));
+        });
+    }
+
+    fn large_reply(&mut self, xid: i32, zxid: Zxid, count: usize, value: Bytes, stat: Option<Stat>) {
+        let length = ReplyHeader::SIZE + 4 + value.len() + stat.map_or(0, |_| Stat::SIZE);
         self.sizes.record(length as u64);
-        self.tail.put(length as u32).put(ReplyHeader { xid, zxid, err: 0 }).put(size as u32);
+        self.tail.put(length as u32).put(ReplyHeader { xid, zxid, err: 0 }).put(count as u32);
         self.copied_size += self.tail.len();
         self.queue_tail();
-        self.queued_size += size;
-        self.queued.push_back(node.shared_data());
-        self.tail.put(node.meta.stat());
+        self.queued_size += value.len();
+        self.queued.push_back(value);
+        stat.into_iter().for_each(|stat| _ = self.tail.put(stat));
     }
 
     pub fn discard(&mut self) {

@@ -8,6 +8,7 @@ use zabra_proto::{
 };
 
 use super::ConnectionId;
+use super::listings::{self, Listings};
 use super::outbox::Outbox;
 use super::stats::Namespaces;
 use super::watches::{self, Kinds, Watches};
@@ -30,6 +31,7 @@ pub(super) struct Reading<'a> {
     pub skip_acl: bool,
     pub watches: &'a mut Watches,
     pub outbox: &'a mut Outbox,
+    pub listings: &'a mut Listings,
     pub namespaces: &'a mut Namespaces,
     /// The connection's use of this turn, in bytes of requests.
     pub effort: &'a mut usize,
@@ -66,12 +68,15 @@ impl<'a> Reading<'a> {
             Read::GetChildren { path, watch, with_stat } => {
                 let node = self.readable(path)?;
                 self.watch_if(watch, path, watches::CHILD);
-                self.outbox.reply(xid, zxid, |out| {
-                    put_children(view, path, &node, out);
-                    if with_stat {
-                        out.put(node.meta.stat());
-                    }
-                });
+                let stat = with_stat.then(|| node.meta.stat());
+                if node.meta.num_children >= listings::MIN_CHILDREN {
+                    self.outbox.children(xid, zxid, &node, self.listings.of(view, path, &node), stat);
+                } else {
+                    self.outbox.reply(xid, zxid, |out| {
+                        put_children(view, path, &node, out);
+                        stat.into_iter().for_each(|stat| _ = out.put(stat));
+                    });
+                }
                 self.count(path, self.outbox.sizes.last as usize - ReplyHeader::SIZE);
             }
             Read::GetAcl { path } => self.get_acl(xid, path)?,

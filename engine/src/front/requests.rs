@@ -340,6 +340,7 @@ impl Core {
                 skip_acl: self.settings.skip_acl,
                 watches: &mut self.watches,
                 outbox: &mut connection.outbox,
+                listings: &mut self.listings,
                 namespaces: &mut self.stats.namespaces,
                 effort: &mut connection.effort,
             }

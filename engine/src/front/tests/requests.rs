@@ -214,3 +214,21 @@ fn no_bytes_from_one_client_disturb_another() {
     assert_eq!(rig.ask(bystander, get("/zookeeper/quota")).error(), None);
     assert_eq!(rig.fronts[0].report().watches, 0);
 }
+
+#[test]
+fn a_long_list_of_children_follows_every_change() {
+    let mut rig = Rig::new();
+    let client = rig.open(0);
+    let listed = |rig: &mut Rig| {
+        let answer = rig.ask(client, watch_children("/"));
+        answer.get::<Vec<&[u8]>>().iter().filter(|name| name.starts_with(b"n")).count()
+    };
+    // Long names, so that the list outgrows what a reply copies.
+    let paths: Vec<_> = (0..40).map(|n| format!("/n{n:0>1000}")).collect();
+    for (index, path) in paths.iter().enumerate() {
+        rig.exchange(client, &[write(create(path))]);
+        assert_eq!([(); 2].map(|()| listed(&mut rig)), [index + 1; 2]);
+    }
+    rig.exchange(client, &[write(delete(&paths[0])), write(create("/other"))]);
+    assert_eq!(listed(&mut rig), 39);
+}
