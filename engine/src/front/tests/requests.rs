@@ -9,7 +9,7 @@ use zabra_proto::{
 
 use super::rig::*;
 use crate::front::Feed;
-use crate::state::testing::{create, create_as, multi, set};
+use crate::state::testing::{create, create_as, delete, multi, set};
 
 #[test]
 fn a_write_is_answered_after_its_commit_and_then_seen_on_every_core() {
