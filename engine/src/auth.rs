@@ -40,34 +40,25 @@ impl Schemes {
 }
 
 /// The hash behind a `digest` id.
-#[derive(Clone, Copy)]
-pub struct Hash(fn(&str) -> Vec<u8>);
-
-impl Hash {
-    fn of<D: Digest>() -> Hash {
-        Hash(|text| D::digest(text).to_vec())
-    }
-
-    /// By its name in Java.
-    pub fn named(name: &str) -> Option<Hash> {
-        Some(match name.to_ascii_uppercase().as_str() {
-            "SHA" | "SHA1" | "SHA-1" => Hash::default(),
-            "SHA224" | "SHA-224" => Hash::of::<sha2::Sha224>(),
-            "SHA256" | "SHA-256" => Hash::of::<sha2::Sha256>(),
-            "SHA384" | "SHA-384" => Hash::of::<sha2::Sha384>(),
-            "SHA512" | "SHA-512" => Hash::of::<sha2::Sha512>(),
-            "SHA3-224" => Hash::of::<sha3::Sha3_224>(),
-            "SHA3-256" => Hash::of::<sha3::Sha3_256>(),
-            "SHA3-384" => Hash::of::<sha3::Sha3_384>(),
-            "SHA3-512" => Hash::of::<sha3::Sha3_512>(),
-            _ => return None,
-        })
-    }
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Hash {
+    #[default]
+    Sha1,
+    Sha256,
+    Sha384,
+    Sha512,
+    Sha3_256,
 }
 
-impl Default for Hash {
-    fn default() -> Hash {
-        Hash::of::<sha1::Sha1>()
+impl Hash {
+    fn of(self, text: &str) -> Vec<u8> {
+        match self {
+            Hash::Sha1 => sha1::Sha1::digest(text).to_vec(),
+            Hash::Sha256 => sha2::Sha256::digest(text).to_vec(),
+            Hash::Sha384 => sha2::Sha384::digest(text).to_vec(),
+            Hash::Sha512 => sha2::Sha512::digest(text).to_vec(),
+            Hash::Sha3_256 => sha3::Sha3_256::digest(text).to_vec(),
+        }
     }
 }
 
@@ -125,7 +116,7 @@ impl Authority {
 
     fn add_digest(&self, credentials: &mut Vec<u8>, user_and_password: &str) -> bool {
         let user = user_and_password.split(':').next().unwrap_or_default();
-        let id = format!("{user}:{}", BASE64_STANDARD.encode(self.hash.0(user_and_password)));
+        let id = format!("{user}:{}", BASE64_STANDARD.encode(self.hash.of(user_and_password)));
         add(credentials, b"digest", &id, self.super_digest.as_slice())
     }
 

@@ -43,11 +43,11 @@ pub fn serve(config: Config) -> Result<(), ServeError> {
     let bell = Doorbell::new()?;
     let (mailbox, mail) = Mailbox::new(&bell);
     let (probes, asked) = mpsc::channel();
-    let mut mailboxes = Vec::new();
+    let (mut mailboxes, front) = (Vec::new(), settings::front(&config, lanes));
     let mut plan_clients = |bell: &Arc<Doorbell>| {
         let (lane, (mailbox, mail)) = (mailboxes.len() as Lane, Mailbox::new(bell));
         mailboxes.push(mailbox);
-        let (settings, reader) = (settings::front(&config, lanes), replica.reader());
+        let (settings, reader) = (front.clone(), replica.reader());
         clients::Plan { lane, settings, reader, mail, probes: probes.clone() }
     };
 
