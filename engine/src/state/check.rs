@@ -69,7 +69,7 @@ impl State {
             }
             Op::SetAcl { path, acl, version } => {
                 require(path::is_valid(path), BadArguments)?;
-                scratch.acl = access::stored(acl, caller.credentials)?;
+                scratch.acl = access::stored(acl, caller.credentials, caller.rules.schemes)?;
                 let node = self.existing(path)?;
                 caller.needs(perms::ADMIN, &node)?;
                 Ok(Change::SetAcl {
@@ -97,7 +97,7 @@ impl State {
         let mode = CreateMode::from_flags(create.flags).ok_or(BadArguments)?;
         let lifetime = lifetime(&create, mode, caller)?;
         let parent_path = parent_of(path)?;
-        scratch.acl = access::stored(create.acl, caller.credentials)?;
+        scratch.acl = access::stored(create.acl, caller.credentials, caller.rules.schemes)?;
         let parent = self.existing(parent_path)?;
         caller.needs(perms::CREATE, &parent)?;
         let sequence = parent.meta.cversion;

@@ -41,6 +41,7 @@ pub struct Rules {
     pub skip_acl: bool,
     pub enforce_quota: bool,
     pub allow_ttl: bool,
+    pub schemes: crate::auth::Schemes,
 }
 
 /// The few numbers that change too often, or are needed too often, to live in the tree.

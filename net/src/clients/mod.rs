@@ -144,12 +144,7 @@ impl Clients {
                 let others = self.sockets.iter().map(|(_, socket)| socket);
                 let others =
                     others.filter(|one| matches!(one.stage, Stage::Opening(_) | Stage::Asking));
-                report.connections.extend(others.map(|&Socket { peer, .. }| ConnectionReport {
-                    peer,
-                    pending: 0,
-                    received: 0,
-                    sent: 0,
-                }));
+                report.connections.extend(others.map(|one| ConnectionReport::idle(one.peer, self.now)));
                 _ = reply.send(report);
             }
             Mail::Answer { key, text } => {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use zabra_engine::front::{ConnectionReport, Latency, Report};
+use zabra_engine::front::{ConnectionReport, Report, Spread};
 use zabra_zab::Summary;
 
 pub struct Figures<'a> {
@@ -22,7 +22,7 @@ impl Figures<'_> {
     }
 
     pub fn stat(&self) -> String {
-        let line = |&ConnectionReport { peer, pending, received, sent }: &_| {
+        let line = |&ConnectionReport { peer, pending, received, sent, .. }: &_| {
             format!(" /{peer}[1](queued={pending},recved={received},sent={sent})\n")
         };
         let clients: String = self.report.connections.iter().map(line).collect();
@@ -61,7 +61,7 @@ impl Figures<'_> {
             ("ephemerals_count", &summary.ephemerals),
             ("approximate_data_size", &summary.totals.bytes),
             ("global_sessions", &summary.sessions),
-            ("auth_failed_count", &report.auth_failures),
+            ("auth_failed_count", &report.counts.auth_failures),
             ("uptime", &self.uptime.as_millis()),
             ("open_file_descriptor_count", &self.open_files),
             ("max_file_descriptor_count", &self.max_files),
@@ -76,10 +76,10 @@ impl Figures<'_> {
     }
 
     /// In milliseconds. Only the average has a fraction.
-    fn latency(&self) -> (u128, f64, u128) {
-        let Latency { count, total, min, max } = self.report.latency;
-        let average = (total.as_secs_f64() * 1e7 / count.max(1) as f64).round() / 1e4;
-        (min.min(max).as_millis(), average, max.as_millis())
+    fn latency(&self) -> (u64, f64, u64) {
+        let Spread { count, total, min, max, .. } = self.report.latency;
+        let average = (total as f64 * 10.0 / count.max(1) as f64).round() / 1e4;
+        (min.min(max) / 1000, average, max / 1000)
     }
 
     fn outstanding(&self) -> usize {

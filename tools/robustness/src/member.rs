@@ -136,7 +136,7 @@ fn settings(id: MemberId, voters: MemberId) -> Settings {
         leader_timeout: SECOND,
         report_interval: SECOND / 10,
         leader_serves: true,
-        rules: Rules { skip_acl: false, enforce_quota: true, allow_ttl: true },
+        rules: Rules { skip_acl: false, enforce_quota: true, allow_ttl: true, ..Rules::default() },
         sweeps: SweepRules { interval: SECOND, max_per_minute: 6000, max_never_used: None },
         snapshots: SnapshotRules {
             after_txns: Some(12),
@@ -159,8 +159,6 @@ fn front_settings() -> front::Settings {
         max_session_timeout: 4 * SECOND,
         handshake_timeout: SECOND,
         report_interval: SECOND / 10,
-        skip_acl: false,
-        super_digest: None,
-        enforced_schemes: Vec::new(),
+        ..front::Settings::default()
     }
 }

@@ -136,9 +136,7 @@ impl Shape {
             max_session_timeout: SESSION_TIMEOUT,
             handshake_timeout: SESSION_TIMEOUT,
             report_interval: REPORT_INTERVAL,
-            skip_acl: false,
-            super_digest: None,
-            enforced_schemes: Vec::new(),
+            ..front::Settings::default()
         }
     }
 }
