@@ -45,9 +45,9 @@ impl<'a> Credentials<'a> {
 
 fn matches(me: Identity, entry: Identity) -> bool {
     match (me.scheme, entry.scheme) {
-        (b"ip", b"ip") => Subnet::parse(entry.id)
-            .zip(Subnet::parse(me.id))
-            .is_some_and(|(net, me)| net.holds(me)),
+        (b"ip", b"ip") => {
+            Subnet::parse(entry.id).zip(Subnet::parse(me.id)).is_some_and(|(net, me)| net.holds(me))
+        }
         (b"sasl", b"sasl") if me.id == b"super" => true,
         (ANY_SASL_USER, b"sasl") => me.id == entry.id,
         (mine, theirs) => mine == theirs && me.id.ct_eq(entry.id).into(),

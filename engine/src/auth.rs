@@ -145,7 +145,8 @@ impl Authority {
 
 fn add(credentials: &mut Vec<u8>, scheme: &[u8], id: &str, super_ids: &[String]) -> bool {
     let is_super = super_ids.iter().any(|one| one.as_bytes().ct_eq(id.as_bytes()).into());
-    (!is_super || hold(credentials, SUPER)) && hold(credentials, Identity { scheme, id: id.as_bytes() })
+    (!is_super || hold(credentials, SUPER))
+        && hold(credentials, Identity { scheme, id: id.as_bytes() })
 }
 
 fn hold(credentials: &mut Vec<u8>, identity: Identity) -> bool {

@@ -68,7 +68,11 @@ impl Audit {
             return;
         };
         // The results of a failed multi are all errors, whose type is -1.
-        let has_failed = |results| Reader::new(results).get().is_ok_and(|first: MultiHeader| first.kind == -1 && !first.done);
+        let has_failed = |results| {
+            Reader::new(results)
+                .get()
+                .is_ok_and(|first: MultiHeader| first.kind == -1 && !first.done)
+        };
         if write.is_multi && outcome.reply.ok().is_none_or(has_failed) {
             return self.events.push(AuditEvent { operation: "multiOperation", ..write.author });
         }

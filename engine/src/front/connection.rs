@@ -113,7 +113,9 @@ pub(super) struct Connection {
 impl Connection {
     /// Whether its next reply waits for the leader, and not for the client to read.
     pub fn awaits_leader(&self) -> bool {
-        (!self.pending.is_empty() || self.login.is_some() || (self.awaits_room && !self.input_ended))
+        (!self.pending.is_empty()
+            || self.login.is_some()
+            || (self.awaits_room && !self.input_ended))
             && !self.outbox.is_over_budget()
     }
 

@@ -119,7 +119,12 @@ impl Core {
         u128::from_le_bytes((self.passwords)()) as u64
     }
 
-    fn ask_leader(&mut self, connection: &mut Connection, timeout_ms: i32, request: &ConnectRequest) {
+    fn ask_leader(
+        &mut self,
+        connection: &mut Connection,
+        timeout_ms: i32,
+        request: &ConnectRequest,
+    ) {
         let command = match request.session {
             SessionId::NONE => Command::Open { timeout_ms, password: (self.passwords)() },
             _ => Command::Resume { timeout_ms, password: request.password },

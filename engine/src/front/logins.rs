@@ -24,7 +24,10 @@ pub struct Login {
 pub enum Verdict {
     Challenge(Vec<u8>),
     /// `token` is the mechanism's last word, if it has one.
-    Accepted { user: String, token: Option<Vec<u8>> },
+    Accepted {
+        user: String,
+        token: Option<Vec<u8>>,
+    },
     Refused,
 }
 
@@ -46,7 +49,8 @@ impl Front {
     pub fn answer_login(&mut self, id: ConnectionId, verdict: Verdict) {
         let core = &mut self.core;
         let Some(connection) = self.connections.get(id) else { return };
-        let Some(xid) = connection.login.take().filter(|_| connection.phase != Phase::Closed) else {
+        let Some(xid) = connection.login.take().filter(|_| connection.phase != Phase::Closed)
+        else {
             return;
         };
         let authority = &core.settings.authority;

@@ -110,7 +110,14 @@ impl Outbox {
     }
 
     /// The reply to a getChildren, from a list that others may share.
-    pub fn children(&mut self, xid: i32, zxid: Zxid, parent: &Node, names: &Bytes, stat: Option<Stat>) {
+    pub fn children(
+        &mut self,
+        xid: i32,
+        zxid: Zxid,
+        parent: &Node,
+        names: &Bytes,
+        stat: Option<Stat>,
+    ) {
         let count = parent.meta.num_children as usize;
         if names.len() > MAX_COPIED_VALUE {
             return self.large_reply(xid, zxid, count, names.clone(), stat);
@@ -121,7 +128,14 @@ impl Outbox {
         });
     }
 
-    fn large_reply(&mut self, xid: i32, zxid: Zxid, count: usize, value: Bytes, stat: Option<Stat>) {
+    fn large_reply(
+        &mut self,
+        xid: i32,
+        zxid: Zxid,
+        count: usize,
+        value: Bytes,
+        stat: Option<Stat>,
+    ) {
         let length = ReplyHeader::SIZE + 4 + value.len() + stat.map_or(0, |_| Stat::SIZE);
         self.sizes.record(length as u64);
         self.tail.put(length as u32).put(ReplyHeader { xid, zxid, err: 0 }).put(count as u32);

@@ -3,8 +3,8 @@
 use zabra_proto::ErrorCode::{self, *};
 use zabra_proto::jute::{List, Put};
 use zabra_proto::{
-    Acl, Event, EventType, Identity, Multi, MultiHeader, OpCode, Read, ReadOp, ReplyHeader, SessionId, Stat,
-    SetWatches, Zxid, path, perms,
+    Acl, Event, EventType, Identity, Multi, MultiHeader, OpCode, Read, ReadOp, ReplyHeader,
+    SessionId, SetWatches, Stat, Zxid, path, perms,
 };
 
 use super::ConnectionId;
@@ -70,7 +70,13 @@ impl<'a> Reading<'a> {
                 self.watch_if(watch, path, watches::CHILD);
                 let stat = with_stat.then(|| node.meta.stat());
                 if node.meta.num_children >= listings::MIN_CHILDREN {
-                    self.outbox.children(xid, zxid, &node, self.listings.of(view, path, &node), stat);
+                    self.outbox.children(
+                        xid,
+                        zxid,
+                        &node,
+                        self.listings.of(view, path, &node),
+                        stat,
+                    );
                 } else {
                     self.outbox.reply(xid, zxid, |out| {
                         put_children(view, path, &node, out);

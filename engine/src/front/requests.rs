@@ -53,7 +53,11 @@ impl Core {
         let mut rest = &input[..];
         self.take_up(connection, &mut rest);
         let starved = matches!(frame::split(&mut { rest }, usize::MAX), Ok(None));
-        if connection.input_ended && starved && connection.phase != Phase::Opening && connection.login.is_none() {
+        if connection.input_ended
+            && starved
+            && connection.phase != Phase::Opening
+            && connection.login.is_none()
+        {
             self.drain(connection);
         }
         // A buffer that one large frame has grown is not kept.
@@ -96,7 +100,9 @@ impl Core {
     fn take_up_frames(&mut self, connection: &mut Connection, bytes: &mut &[u8]) {
         let mut may_answer = self.may_answer(connection);
         let mut prefetched = 0;
-        while matches!(connection.phase, Phase::Greeting | Phase::Open) && connection.login.is_none() {
+        while matches!(connection.phase, Phase::Greeting | Phase::Open)
+            && connection.login.is_none()
+        {
             let mut rest = *bytes;
             let is_open = connection.phase == Phase::Open;
             let limit = if is_open { self.settings.max_frame } else { MAX_HANDSHAKE };
@@ -296,7 +302,8 @@ impl Core {
 
     #[inline]
     fn answer_next_deferred(&mut self, connection: &mut Connection) {
-        let Some((Pending::Local { credentials, refusal, .. }, arrived)) = connection.pending.pop_front()
+        let Some((Pending::Local { credentials, refusal, .. }, arrived)) =
+            connection.pending.pop_front()
         else {
             return;
         };
@@ -314,7 +321,9 @@ impl Core {
         let (xid, opcode, body) = split_header(frame).expect("it had a header");
         match refusal {
             Some(error) => connection.outbox.error(xid, self.reader.cursor(), error),
-            None => self.answer(connection, xid, Request::decode(opcode, body), credentials as usize),
+            None => {
+                self.answer(connection, xid, Request::decode(opcode, body), credentials as usize)
+            }
         }
         deferred.advance(4 + frame.len());
         connection.deferred = deferred;
@@ -380,7 +389,10 @@ fn is_vital(opcode: i32) -> bool {
 /// Whether a frame holds a write that a full disk must hold back.
 fn needs_room(frame: &[u8]) -> bool {
     let request = split_header(frame).map(|(_, opcode, body)| Request::decode(opcode, body));
-    matches!(request, Some(Ok(Request::Write(Write::One(_) | Write::Multi(_)) | Request::Reconfig { .. })))
+    matches!(
+        request,
+        Some(Ok(Request::Write(Write::One(_) | Write::Multi(_)) | Request::Reconfig { .. }))
+    )
 }
 
 #[inline]

@@ -18,7 +18,9 @@ impl Core {
         write: Write,
         body: &[u8],
     ) -> Result<(), ErrorCode> {
-        if self.if_large(body.len()) > 0 && self.large_bytes + body.len() > self.settings.max_large_bytes {
+        if self.if_large(body.len()) > 0
+            && self.large_bytes + body.len() > self.settings.max_large_bytes
+        {
             self.stats.counts.large_requests_rejected += 1;
             let reason = "too many large requests are outstanding (largeRequestMaxBytes)";
             self.complain(connection, format_args!("{reason}"));
@@ -33,7 +35,8 @@ impl Core {
         }
         write.for_each_op(|op| self.count(op));
         let opcode = write.opcode();
-        let (generation, credentials) = (connection.generation(), take(&mut connection.credentials));
+        let (generation, credentials) =
+            (connection.generation(), take(&mut connection.credentials));
         let command = Command::Write { generation, xid, credentials: &credentials, opcode, body };
         self.submit(connection, connection.session.id, command, Pending::Write { xid });
         connection.credentials = credentials;

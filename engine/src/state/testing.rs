@@ -37,7 +37,12 @@ impl Leader {
         let mut leader = Leader {
             batched: state.zxid(),
             state,
-            rules: Rules { skip_acl: false, enforce_quota: true, allow_ttl: true, ..Rules::default() },
+            rules: Rules {
+                skip_acl: false,
+                enforce_quota: true,
+                allow_ttl: true,
+                ..Rules::default()
+            },
             origin: Origin { member: 1, boot: 1 },
             wall_ms: 1_800_000_000_000,
             draft: Draft::default(),

@@ -144,7 +144,9 @@ impl Clients {
                 let others = self.sockets.iter().map(|(_, socket)| socket);
                 let others =
                     others.filter(|one| matches!(one.stage, Stage::Opening(_) | Stage::Asking));
-                report.connections.extend(others.map(|one| ConnectionReport::idle(one.peer, self.now)));
+                report
+                    .connections
+                    .extend(others.map(|one| ConnectionReport::idle(one.peer, self.now)));
                 _ = reply.send(report);
             }
             Mail::Answer { key, text } => {
