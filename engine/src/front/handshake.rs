@@ -49,14 +49,13 @@ impl Core {
             self.abandon(connection, format_args!("its first frame is not a handshake"));
             return true;
         };
+        let is_admitted = std::mem::replace(&mut connection.is_admitted, true);
+        if !is_admitted && let Err(reason) = self.admit(&request) {
+            self.stats.counts.handshakes_refused += 1;
+            self.abandon(connection, format_args!("{reason}"));
+            return true;
+        }
         let claim = match self.settings.local_sessions {
-            _ if !std::mem::replace(&mut connection.is_admitted, true)
-                && let Err(reason) = self.admit(&request) =>
-            {
-                self.stats.counts.handshakes_refused += 1;
-                self.abandon(connection, format_args!("{reason}"));
-                return true;
-            }
             Some(_) if request.session != SessionId::NONE => {
                 let sessions = &mut self.settings.lobby.lock().sessions;
                 sessions.claim(request.session, request.password, self.now)
