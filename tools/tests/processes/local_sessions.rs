@@ -1,6 +1,6 @@
 //! Local sessions and read-only mode.
 
-use zabra_proto::{ConnectRequest, ErrorCode, SessionId};
+use zabra_proto::{ConnectRequest, ErrorCode};
 
 use crate::harness::*;
 
@@ -19,12 +19,14 @@ fn a_local_session_stays_on_its_server_until_it_is_upgraded(cores: Cores) {
     for _ in 0..4 {
         client = cluster[0].resume(client.session).expect("its server knows it");
     }
-    assert!(cluster[1].resume(Session { last_zxid: Default::default(), ..client.session }).is_none());
+    assert!(
+        cluster[1].resume(Session { last_zxid: Default::default(), ..client.session }).is_none()
+    );
 
     client.call(create_ephemeral("/mine")).ok();
     cluster[1].connect().call(sync()).ok();
     let mut moved = cluster[1].resume(client.session).expect("it is global now");
-    assert_eq!(SessionId(moved.call(exists("/mine")).stat().ephemeral_owner), moved.session.id);
+    assert_eq!(moved.call(exists("/mine")).stat().ephemeral_owner, moved.session.id);
     moved.call(close_session()).ok();
     let mut other = cluster[1].connect();
     assert!(other.sees("/kept") && !other.sees("/mine"));

@@ -3,7 +3,7 @@
 use zabra_proto::{ErrorCode, EventType, Request, frame};
 
 use super::rig::*;
-use crate::access::MAX_IDENTITIES;
+use crate::auth::MAX_IDENTITIES;
 use crate::front::watches::{FORGOTTEN_AT_ONCE, OVERHEAD};
 use crate::state::testing::{create, set};
 
