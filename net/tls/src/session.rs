@@ -53,17 +53,18 @@ impl Session {
         self.is_closed
     }
 
-    /// Whether answers to the other side's own TLS messages wait for the next
-    /// [`Session::encrypt`]. They may wait, but must not be left to pile up.
-    pub fn has_output(&self) -> bool {
-        self.connection.wants_write()
-    }
-
     /// Appends `text` to `wire`, as records.
     pub fn encrypt(&mut self, text: &[u8], wire: &mut Vec<u8>) {
         // It fails only for a session that has failed, which `decrypt` has reported.
         _ = self.connection.writer().write_all(text);
         self.take_output(wire);
+    }
+
+    /// Replaces text by its records, which spares the caller a second buffer.
+    pub fn encrypt_in_place(&mut self, bytes: &mut Vec<u8>) {
+        _ = self.connection.writer().write_all(bytes);
+        bytes.clear();
+        self.take_output(bytes);
     }
 
     /// Appends the record which says that we will send no more, or why the session has failed.

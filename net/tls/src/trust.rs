@@ -86,9 +86,9 @@ impl Trust {
             return self.verify_version_1(&parsed);
         }
         self.path(own, issuers, now, usage, None).map(drop).map_err(|error| match error {
-            webpki::Error::UnknownIssuer | webpki::Error::CaUsedAsEndEntity => {
-                CertificateError::UnknownIssuer
-            }
+            webpki::Error::UnknownIssuer
+            | webpki::Error::CaUsedAsEndEntity
+            | webpki::Error::EndEntityUsedAsCa => CertificateError::UnknownIssuer,
             other => CertificateError::Other(OtherError(std::sync::Arc::new(other))),
         })
     }
