@@ -1,17 +1,24 @@
 //! Accepting clients, and dealing them out to the cores in turn.
 
-use std::collections::HashMap;
-use std::net::{IpAddr, TcpListener};
-use std::sync::{Arc, Weak};
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, Weak};
 
 use rustix::process::{Resource, getrlimit};
-use zabra_config::Config;
+use socket2::SockRef;
+use zabra_config::{ClientPort, Config, Security};
 use zabra_engine::front::Complaints;
+use zabra_tls::Endpoint;
 
 use super::Mail;
+use super::handshakes::{Hatch, Workers};
+use super::socket::Stage;
 use crate::mail::Mailbox;
-use crate::{clock, listen};
+use crate::{ServeError, clock, cores, listen};
 
+/// The kernel would otherwise hold megabytes for each client that does not read.
+const UNSENT_IN_KERNEL: u32 = 128 << 10;
 /// Descriptors that clients never get: for the log, snapshots, rings, and peers with their
 /// unfinished handshakes.
 const RESERVED_FILES: usize = 256;
@@ -41,6 +48,19 @@ struct Door {
 }
 
 impl Door {
+    fn new(config: &Config, cores: usize) -> Door {
+        let peers = config.ensemble.as_ref().map_or(0, |ensemble| ensemble.members.len());
+        Door {
+            by_address: HashMap::new(),
+            prune_at: 0,
+            max_per_address: config.max_client_connections,
+            connections: Arc::default(),
+            max_connections: config.max_connections,
+            descriptors: Arc::default(),
+            reserved_files: RESERVED_FILES + RESERVED_PER_THREAD_OR_PEER * (cores + peers),
+        }
+    }
+
     fn admit(&mut self, address: IpAddr) -> Result<Ticket, String> {
         // Read each time, so that an operator can raise it without a restart.
         let files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
@@ -65,25 +85,86 @@ impl Door {
     }
 }
 
-/// Runs for ever.
-pub fn accept(listener: &TcpListener, config: &Config, cores: &[Mailbox<Mail>]) {
-    let peers = config.ensemble.as_ref().map_or(0, |ensemble| ensemble.members.len());
-    let mut door = Door {
-        by_address: HashMap::new(),
-        prune_at: 0,
-        max_per_address: config.max_client_connections,
-        connections: Arc::default(),
-        max_connections: config.max_connections,
-        descriptors: Arc::default(),
-        reserved_files: RESERVED_FILES + RESERVED_PER_THREAD_OR_PEER * (cores.len() + peers),
-    };
-    let (mut cores, mut complaints) = (cores.iter().cycle(), Complaints::default());
-    for (stream, peer) in listen::connections(listener) {
-        match door.admit(peer.ip()) {
-            Ok(ticket) => {
-                cores.next().expect("there is a core").post(Mail::Accepted { stream, peer, ticket })
-            }
-            Err(reason) => complaints.warn(clock::now(), format_args!("refused {peer}: {reason}")),
+/// The ports for clients: open, but not yet accepting.
+pub struct Ports {
+    listeners: Vec<(TcpListener, Security)>,
+    tls: Option<Endpoint>,
+}
+
+impl Ports {
+    pub fn open(config: &Config) -> Result<Ports, ServeError> {
+        let tls = config.tls.clients.as_ref().map(Endpoint::server).transpose()?;
+        let open = |&ClientPort { address, security }| match bind(address, config) {
+            Ok(listener) => Ok((listener, security)),
+            Err(source) => Err(ServeError::Listen { address, source }),
+        };
+        Ok(Ports {
+            listeners: config.client_ports.iter().map(open).collect::<Result<_, _>>()?,
+            tls,
+        })
+    }
+
+    /// Starts a thread for each port. They share the limits on connections.
+    pub fn accept(self, config: &Config, cores: Vec<Mailbox<Mail>>) -> io::Result<()> {
+        let workers = self.tls.map(|tls| Workers::start(tls, config.load.max_handshakes));
+        let workers = workers.transpose()?.map(Arc::new);
+        let hatch = |core: &Mailbox<Mail>| {
+            Some(Arc::new(Hatch { workers: workers.clone()?, core: core.clone() }))
+        };
+        let dealer = Arc::new(Mutex::new(Dealer {
+            door: Door::new(config, cores.len()),
+            cores: cores.iter().map(|core| (core.clone(), hatch(core))).collect(),
+            complaints: Complaints::default(),
+        }));
+        for (listener, security) in self.listeners {
+            let manner = match security {
+                Security::Plain => "",
+                Security::Either => " with or without TLS",
+                Security::Tls => " with TLS",
+            };
+            tracing::info!("serving clients{manner} on {}", listener.local_addr()?);
+            let dealer = dealer.clone();
+            cores::start_waiter("acceptor", move || {
+                for (stream, peer) in listen::connections(&listener) {
+                    dealer.lock().expect("a panic ends the process").deal(stream, peer, security);
+                }
+            })?;
         }
+        Ok(())
+    }
+}
+
+fn bind(address: SocketAddr, config: &Config) -> io::Result<TcpListener> {
+    let listener = listen::bind(address, config.listen_backlog)?;
+    // Accepted sockets inherit both.
+    SockRef::from(&listener).set_tcp_notsent_lowat(UNSENT_IN_KERNEL)?;
+    SockRef::from(&listener).set_keepalive(config.client_tcp_keepalive)?;
+    Ok(listener)
+}
+
+struct Dealer {
+    door: Door,
+    /// The first is next.
+    cores: VecDeque<(Mailbox<Mail>, Option<Arc<Hatch>>)>,
+    complaints: Complaints,
+}
+
+impl Dealer {
+    fn deal(&mut self, stream: TcpStream, peer: SocketAddr, security: Security) {
+        let ticket = match self.door.admit(peer.ip()) {
+            Ok(ticket) => ticket,
+            Err(reason) => {
+                return self
+                    .complaints
+                    .warn(clock::now(), format_args!("refused {peer}: {reason}"));
+            }
+        };
+        let (core, hatch) = &self.cores[0];
+        let stage = match security {
+            Security::Plain => Stage::Opening(Vec::new()),
+            _ => Stage::Detecting(security, hatch.clone().expect("a TLS port has its settings")),
+        };
+        core.post(Mail::Accepted { stream, peer, ticket, stage });
+        self.cores.rotate_left(1);
     }
 }

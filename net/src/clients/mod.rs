@@ -1,6 +1,8 @@
 //! One core's clients: their sockets, joined to the [`Front`] that answers them.
 
 mod acceptor;
+mod handshakes;
+mod opening;
 mod socket;
 
 use std::collections::BTreeSet;
@@ -10,23 +12,22 @@ use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use bytes::Bytes;
 use slab::Slab;
-use zabra_engine::front::{self, ConnectionReport, Feed, Front, Report, Upstream};
+use zabra_engine::front::{self, Complaints, ConnectionReport, Feed, Front, Report, Upstream};
 use zabra_engine::txn::Lane;
 use zabra_engine::{Time, tree};
 use zabra_ring::{Completion, End};
 
+pub use self::acceptor::Ports;
 use self::acceptor::Ticket;
-pub use self::acceptor::accept;
 use self::socket::{Socket, Stage};
 use crate::clock;
 use crate::lane::CoreEnd;
 use crate::mail::Doorbell;
-use crate::monitor::{Probe, four_letter_word};
+use crate::monitor::Probe;
 use crate::reactor::{Completions, Reactor, Ring, Token};
 
-/// The kernel would otherwise hold megabytes for each client that does not read.
-pub const UNSENT_IN_KERNEL: u32 = 128 << 10;
 /// How long a client has to take its last bytes and close.
 const LINGER: Duration = Duration::from_secs(5);
 /// When to try again if the pipeline's ring was full.
@@ -37,13 +38,29 @@ pub enum Mail {
         stream: TcpStream,
         peer: SocketAddr,
         ticket: Ticket,
+        stage: Stage,
     },
+    Handshake(handshakes::Step),
     Report(mpsc::Sender<Report>),
+    ReportTls(mpsc::Sender<TlsReport>),
+    /// Brief work for the monitor.
+    Visit(Box<dyn FnOnce(&mut Front) + Send>),
     /// The monitor's answer to a [`Probe`].
     Answer {
         key: usize,
         text: String,
     },
+}
+
+/// One core's figures.
+#[derive(Clone, Debug, Default)]
+pub struct TlsReport {
+    /// The clients whose connections are encrypted.
+    pub peers: Vec<SocketAddr>,
+    /// Handshakes that are under way, that have failed, and that were over the limit.
+    pub outstanding: usize,
+    pub failed: u64,
+    pub refused: u64,
 }
 
 /// What a core's clients are made from.
@@ -66,6 +83,8 @@ pub struct Clients {
     handshake_timeout: Duration,
     mail: mpsc::Receiver<Mail>,
     probes: mpsc::Sender<Probe>,
+    tls: TlsReport,
+    complaints: Complaints,
     now: Time,
 }
 
@@ -80,6 +99,8 @@ impl Clients {
             deadlines: BTreeSet::new(),
             mail,
             probes,
+            tls: TlsReport::default(),
+            complaints: Complaints::default(),
             now: Time::ZERO,
         }
     }
@@ -133,86 +154,100 @@ impl Clients {
 
     fn open_mail(&mut self, ring: &mut Ring, mail: Mail) {
         match mail {
-            Mail::Accepted { stream, peer, ticket } => {
+            Mail::Accepted { stream, peer, ticket, stage } => {
                 let key = self.sockets.vacant_key();
-                self.sockets.insert(Socket::new(key, stream, peer, ticket));
+                self.sockets.insert(Socket::new(key, stream, peer, ticket, stage));
                 self.sockets[key].set_receiving(ring, true);
                 self.set_deadline(key, Some(self.now + self.handshake_timeout));
             }
-            Mail::Report(reply) => {
-                let mut report = self.front.report();
-                let others = self.sockets.iter().map(|(_, socket)| socket);
-                let others =
-                    others.filter(|one| matches!(one.stage, Stage::Opening(_) | Stage::Asking));
-                report
-                    .connections
-                    .extend(others.map(|one| ConnectionReport::idle(one.peer, self.now)));
-                _ = reply.send(report);
-            }
-            Mail::Answer { key, text } => {
-                self.sockets[key].send(ring, |buffer| buffer.extend(text.as_bytes()));
-                self.close(ring, key);
+            Mail::Handshake(step) => self.take_step(ring, step),
+            Mail::Report(reply) => _ = reply.send(self.report()),
+            Mail::ReportTls(reply) => _ = reply.send(self.report_tls()),
+            Mail::Visit(visit) => visit(&mut self.front),
+            Mail::Answer { key, text } => self.close(ring, key, text.into_bytes()),
+        }
+    }
+
+    fn report(&mut self) -> Report {
+        let mut report = self.front.report();
+        for (_, socket) in &self.sockets {
+            if !matches!(socket.stage, Stage::Connected(_) | Stage::Closing(_)) {
+                report.connections.push(ConnectionReport::idle(socket.peer, self.now));
             }
         }
+        report
+    }
+
+    fn report_tls(&self) -> TlsReport {
+        let mut report = self.tls.clone();
+        for (_, socket) in &self.sockets {
+            report.peers.extend(socket.session.is_some().then_some(socket.peer));
+            report.outstanding += usize::from(matches!(socket.stage, Stage::Securing(_)));
+        }
+        report
     }
 
     #[inline]
     fn complete(&mut self, ring: &mut Ring, key: usize, completion: Completion) {
         let (sockets, socket) = (self.sockets.len(), &mut self.sockets[key]);
-        let has_failed = match (completion, &mut socket.stage) {
-            (Completion::Received(bytes), &mut Stage::Connected(id)) => {
-                return self.front.receive(id, &bytes);
-            }
-            (Completion::Received(bytes), Stage::Opening(first)) => {
-                first.extend_from_slice(&bytes);
-                return self.identify(key);
-            }
-            (Completion::Sent(buffer, result), stage) => {
+        let has_failed = match completion {
+            Completion::Received(bytes) => return self.receive(ring, key, &bytes),
+            Completion::Sent(buffer, result) => {
                 let mut has_more = false;
-                if let Stage::Connected(id) = *stage {
+                if let Stage::Connected(id) = socket.stage {
                     self.front.on_sent(id);
                     has_more = self.front.needs(id).is_some_and(|needs| needs.send);
                 }
                 socket.on_sent(buffer, has_more, sockets);
                 result.is_err()
             }
-            (Completion::ReceiveEnded(end), stage) => {
+            Completion::ReceiveEnded(end) => {
                 socket.receiving = None;
                 socket.input_ended |= !matches!(end, End::Cancelled);
-                match (end, stage) {
-                    (End::Closed, &mut Stage::Connected(id)) => {
-                        self.front.end_input(id);
-                        false
-                    }
-                    (_, Stage::Asking) => false,
-                    (End::Failed(_), _) | (End::Closed, Stage::Opening(_)) => true,
-                    _ => false,
+                match (&end, &socket.stage) {
+                    (End::Closed, &Stage::Connected(id)) => self.front.end_input(id),
+                    (End::Closed, Stage::Opening(_)) => return self.open(ring, key, &[]),
+                    (End::Closed, Stage::Detecting(..)) => return self.abort(ring, key),
+                    _ => {}
                 }
+                matches!(end, End::Failed(_))
             }
             _ => return,
         };
-        if has_failed { self.abort(ring, key) } else { self.serve(ring, key) }
+        // The monitor's answer must find the socket that asked.
+        if has_failed && !matches!(socket.stage, Stage::Asking) {
+            self.abort(ring, key)
+        } else {
+            self.serve(ring, key)
+        }
     }
 
-    /// Tells a four-letter word from a handshake, once there is enough to go by.
-    fn identify(&mut self, key: usize) {
+    #[inline]
+    fn receive(&mut self, ring: &mut Ring, key: usize, bytes: &[u8]) {
         let socket = &mut self.sockets[key];
-        let Stage::Opening(first) = &socket.stage else { return };
-        let Some(start) = first.first_chunk() else { return };
-        socket.stage = match four_letter_word(start) {
-            Some(word) => {
-                _ = self.probes.send(Probe { word, lane: self.lane, key });
-                Stage::Asking
+        match &mut socket.stage {
+            &mut Stage::Connected(id) => {
+                match socket.read(bytes, |text| self.front.receive(id, text)) {
+                    Ok(()) if socket.input_ended => self.front.end_input(id),
+                    Ok(()) => {}
+                    Err(error) => self.break_off(ring, key, error),
+                }
             }
-            None => {
-                let id = self.front.connect(socket.peer, self.now);
-                self.keys.resize(self.keys.len().max(id.slot() + 1), 0);
-                self.keys[id.slot()] = key;
-                self.front.receive(id, first);
-                Stage::Connected(id)
+            Stage::Detecting(..) => self.detect(ring, key, bytes),
+            Stage::Securing(securing) => {
+                securing.input.extend_from_slice(bytes);
+                self.secure(ring, key);
             }
-        };
-        self.set_deadline(key, None);
+            Stage::Opening(_) => self.open(ring, key, bytes),
+            Stage::Asking | Stage::Closing(_) => {}
+        }
+    }
+
+    #[cold]
+    fn break_off(&mut self, ring: &mut Ring, key: usize, error: zabra_tls::Error) {
+        let peer = self.sockets[key].peer;
+        self.complaints.warn(self.now, format_args!("TLS with {peer} has failed: {error}"));
+        self.close(ring, key, Vec::new());
     }
 
     /// Brings a socket's operations in line with its stage.
@@ -228,38 +263,51 @@ impl Clients {
                 } else if needs.send {
                     socket.send(ring, |buffer| self.front.take_output(id, buffer));
                 } else if needs.close && !socket.is_sending() {
-                    self.close(ring, key);
+                    self.close(ring, key, Vec::new());
                 }
             }
-            Stage::Closing if socket.is_sending() => {}
-            Stage::Closing if socket.input_ended && socket.receiving.is_none() => {
-                self.set_deadline(key, None);
-                self.sockets.remove(key);
-            }
-            Stage::Closing => {
-                _ = socket.stream.shutdown(Shutdown::Write);
-                socket.set_receiving(ring, !socket.input_ended);
-            }
-            Stage::Opening(_) | Stage::Asking => {}
+            Stage::Closing(_) => self.wind_down(ring, key),
+            Stage::Securing(_) => self.secure(ring, key),
+            Stage::Detecting(..) | Stage::Opening(_) => socket.set_receiving(ring, true),
+            Stage::Asking => {}
         }
     }
 
-    fn close(&mut self, ring: &mut Ring, key: usize) {
+    fn wind_down(&mut self, ring: &mut Ring, key: usize) {
         let socket = &mut self.sockets[key];
-        if let Stage::Connected(id) = std::mem::replace(&mut socket.stage, Stage::Closing) {
+        if socket.is_sending() {
+            return;
+        }
+        if socket.send_last(ring) {
+            self.set_deadline(key, Some(self.now + LINGER));
+        } else if socket.input_ended && socket.receiving.is_none() {
+            self.set_deadline(key, None);
+            self.sockets.remove(key);
+        } else {
+            _ = socket.stream.shutdown(Shutdown::Write);
+            socket.set_receiving(ring, !socket.input_ended);
+        }
+    }
+
+    fn close(&mut self, ring: &mut Ring, key: usize, last: Vec<u8>) {
+        let (socket, closing) = (&mut self.sockets[key], Stage::Closing(Bytes::from(last)));
+        if let Stage::Connected(id) = std::mem::replace(&mut socket.stage, closing) {
             self.front.disconnect(id);
         }
         socket.ticket.place = None;
         self.set_deadline(key, Some(self.now + LINGER));
-        self.serve(ring, key);
+        self.wind_down(ring, key);
     }
 
     /// Ends a socket's operations at once.
     fn abort(&mut self, ring: &mut Ring, key: usize) {
+        if let Stage::Securing(_) = self.sockets[key].stage {
+            self.fail_handshake(key, "it left, or took longer than nio.sessionlessCnxnTimeout");
+        }
         let socket = &mut self.sockets[key];
         _ = socket.stream.shutdown(Shutdown::Both);
-        socket.input_ended = true;
-        self.close(ring, key);
+        (socket.input_ended, socket.session) = (true, None);
+        self.close(ring, key, Vec::new());
     }
 
     fn set_deadline(&mut self, key: usize, deadline: Option<Time>) {

@@ -73,6 +73,13 @@ impl Endpoint {
         self.start(connection.expect("the system has randomness").into(), loaded, address, name)
     }
 
+    /// Whether [`Handshake::finish`] may wait for a name server or a revocation list, in a
+    /// handshake that was accepted.
+    pub fn accepting_may_wait(&self) -> bool {
+        let settings = self.settings();
+        self.checks_revocation() || (settings.verify_client_host && settings.allow_reverse_dns)
+    }
+
     pub fn settings(&self) -> &TlsSettings {
         &self.0.settings
     }

@@ -42,13 +42,6 @@ impl Handshake {
         !self.session.connection.is_handshaking()
     }
 
-    /// Whether [`Handshake::finish`] may wait for a name server or a revocation list.
-    pub fn finish_may_wait(&self) -> bool {
-        let settings = self.endpoint.settings();
-        self.endpoint.checks_revocation()
-            || (settings.allow_reverse_dns && self.host_check().is_some())
-    }
-
     /// Checks the other side's host name, and that its certificate is not revoked.
     pub fn finish(mut self) -> Result<Session, Error> {
         if !self.is_done() {
