@@ -13,6 +13,8 @@ pub enum ServeError {
     Layout(#[from] LayoutError),
     #[error(transparent)]
     IoUring(#[from] IoUringRefused),
+    #[error(transparent)]
+    Tls(#[from] zabra_tls::SetupError),
     #[error("cannot listen for clients on {address}: {source}")]
     Listen { address: SocketAddr, source: io::Error },
     #[error(
@@ -39,7 +41,7 @@ impl ServeError {
     /// As ZooKeeper's: 2 for the configuration, and 3 for the data.
     pub fn exit_code(&self) -> u8 {
         match self {
-            ServeError::Layout(_) => 2,
+            ServeError::Layout(_) | ServeError::Tls(_) => 2,
             ServeError::Locked(_)
             | ServeError::ZooKeeperData(_)
             | ServeError::Store(_)

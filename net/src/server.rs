@@ -1,11 +1,9 @@
 //! Starting a server: recovery, then the threads and what joins them.
 
-use std::net::TcpListener;
 use std::sync::{Arc, mpsc};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use socket2::SockRef;
 use zabra_config::Config;
 use zabra_engine::txn::Lane;
 use zabra_tuning::{Host, Layout};
@@ -18,7 +16,7 @@ use crate::mail::{Doorbell, Mailbox};
 use crate::monitor::Monitor;
 use crate::pipeline::{self, Pipeline, Segment};
 use crate::recover::recover;
-use crate::{ServeError, clock, cores, lane, listen, peers, settings};
+use crate::{ServeError, clock, cores, lane, peers, settings};
 
 /// Runs a server until SIGTERM or SIGINT, or until it cannot go on.
 ///
@@ -28,8 +26,7 @@ pub fn serve(config: Config) -> Result<(), ServeError> {
     zabra_tuning::check_io_uring()?;
     zabra_tuning::raise_file_limit();
     let directories = Directories::claim(&config)?;
-    let listener = listen_for_clients(&config)
-        .map_err(|source| ServeError::Listen { address: config.client_address, source })?;
+    let ports = clients::Ports::open(&config)?;
 
     let (store, recovered) = recover(&config, &directories)?;
     let blank = recovered.log.blank_segments().map(|number| Segment::open(&store, number));
@@ -80,21 +77,12 @@ pub fn serve(config: Config) -> Result<(), ServeError> {
     peers::connect(&config, &mailbox)?;
     let monitor = Monitor::new(config.clone(), mailbox, mailboxes.clone());
     cores::start_waiter("monitor", move || monitor.run(asked))?;
-    tracing::info!("serving clients on {}", listener.local_addr()?);
-    cores::start_waiter("acceptor", move || clients::accept(&listener, &config, &mailboxes))?;
+    ports.accept(&config, mailboxes)?;
 
     let result = end.recv().expect("the pipeline says how it ended");
     // A snapshot may still be under way, so the locks must last as long as the process.
     std::mem::forget(directories);
     result
-}
-
-fn listen_for_clients(config: &Config) -> std::io::Result<TcpListener> {
-    let listener = listen::bind(config.client_address, config.listen_backlog)?;
-    // Accepted sockets inherit both.
-    SockRef::from(&listener).set_tcp_notsent_lowat(clients::UNSENT_IN_KERNEL)?;
-    SockRef::from(&listener).set_keepalive(config.client_tcp_keepalive)?;
-    Ok(listener)
 }
 
 fn stop_on_signals(pipeline: Mailbox<pipeline::Mail>) -> std::io::Result<()> {

@@ -30,6 +30,8 @@ pub fn four_letter_word(bytes: &[u8; 4]) -> Option<&'static str> {
 /// A word, and the socket that waits for the answer.
 pub struct Probe {
     pub word: &'static str,
+    /// The mask that follows `stmk`.
+    pub argument: Option<i64>,
     pub lane: Lane,
     pub key: usize,
 }
@@ -55,7 +57,7 @@ impl Monitor {
     }
 
     pub fn run(self, probes: mpsc::Receiver<Probe>) {
-        for Probe { word, lane, key } in probes {
+        for Probe { word, lane, key, .. } in probes {
             let text = self.answer(word);
             self.cores[usize::from(lane)].post(clients::Mail::Answer { key, text });
         }
