@@ -19,6 +19,7 @@ mod words;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
+use client::Security;
 use console::Console;
 use failure::Failure;
 use options::Options;
@@ -39,11 +40,10 @@ fn status(args: impl IntoIterator<Item = String>) -> Result<u8, Failure> {
         console.flush();
         return Ok(0);
     }
-    if let Some(file) = &options.client_configuration {
-        options::check_client_configuration(file)?;
-    }
+    let security = Security::load(options.client_configuration.as_deref())
+        .map_err(|error| Failure { status: 2, ..Failure::new(error.to_string()) })?;
     let command = std::mem::take(&mut options.command);
-    let mut shell = Shell::open(options, console)?;
+    let mut shell = Shell::open(options, security, console)?;
     if !command.is_empty() {
         shell.run(&command);
     } else if io::stdin().is_terminal() && io::stdout().is_terminal() {

@@ -1,6 +1,7 @@
 //! The shell's own command line.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::client::Settings;
@@ -16,7 +17,9 @@ Options:
   -timeout MS                       the session timeout (30000)
   -r                                accept a read-only server
   -waitforconnection                keep trying to connect until the timeout
-  -client-configuration FILE        a Java client's properties
+  -client-configuration FILE        a Java client's properties, for TLS and SASL
+
+Properties are also taken from -D flags in CLIENT_JVMFLAGS and JVMFLAGS.
 ";
 
 #[derive(Debug, PartialEq)]
@@ -24,7 +27,7 @@ pub struct Options {
     pub server: String,
     pub settings: Settings,
     pub wait_for_connection: bool,
-    pub client_configuration: Option<String>,
+    pub client_configuration: Option<PathBuf>,
     pub help: bool,
     /// Empty if commands are to be read from the input.
     pub command: Vec<String>,
@@ -49,7 +52,7 @@ impl Options {
                 "-timeout" => options.settings.timeout = timeout(&value()?)?,
                 "-r" => options.settings.read_only = true,
                 "-waitforconnection" => options.wait_for_connection = true,
-                "-client-configuration" => options.client_configuration = Some(value()?),
+                "-client-configuration" => options.client_configuration = Some(value()?.into()),
                 "-h" | "-help" | "--help" => options.help = true,
                 // Passing over a misspelt `-server` would send the command to the wrong place.
                 unknown if unknown.starts_with('-') => {
@@ -67,17 +70,6 @@ fn timeout(text: &str) -> Result<Duration, Failure> {
         Ok(ms @ 1..) => Ok(Duration::from_millis(ms as u64)),
         _ => Err(Failure::new(format!("-timeout must be a positive number of ms, not \"{text}\""))),
     }
-}
-
-/// Most client properties tune the Java client and mean nothing here. One that asks for TLS must
-/// not be passed over, or passwords would travel in the clear.
-pub fn check_client_configuration(file: &str) -> Result<(), Failure> {
-    let refuse = |reason| Failure { status: 2, ..Failure::new(format!("{file}: {reason}")) };
-    let secure = |value: &String| value.trim().eq_ignore_ascii_case("true");
-    if read_properties(file).map_err(refuse)?.get("zookeeper.client.secure").is_some_and(secure) {
-        return Err(refuse("zookeeper.client.secure is set, but this shell has no TLS".into()));
-    }
-    Ok(())
 }
 
 pub fn read_properties(file: &str) -> Result<HashMap<String, String>, String> {

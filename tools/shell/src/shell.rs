@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::client::{Address, Client, State};
+use crate::client::{Address, Client, Security, State};
 use crate::commands::{self, Needs};
 use crate::console::Console;
 use crate::failure::{Failure, Outcome};
@@ -17,6 +17,7 @@ pub struct Shell {
     pub client: Client,
     pub console: Console,
     pub options: Options,
+    security: Security,
     /// Every line so far. While a line runs, it is the last.
     pub history: Vec<String>,
     /// That of the last command, and so of the process.
@@ -27,15 +28,20 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn open(options: Options, mut console: Console) -> Result<Shell, Failure> {
+    pub fn open(
+        options: Options,
+        security: Security,
+        mut console: Console,
+    ) -> Result<Shell, Failure> {
         console.out(format!("Connecting to {}", options.server));
         console.flush();
-        let client = start(&options.server, &options, &console)?;
+        let client = start(&options.server, &options, &security, &console)?;
         let history = Vec::new();
         Ok(Shell {
             client,
             console,
             options,
+            security,
             history,
             status: 0,
             interactive: false,
@@ -48,7 +54,7 @@ impl Shell {
         // A mistyped address should not cost the user the session.
         Address::parse(&server).map_err(Failure::fatal)?;
         self.client.close();
-        self.client = start(&server, &self.options, &self.console)?;
+        self.client = start(&server, &self.options, &self.security, &self.console)?;
         self.options.server = server;
         Ok(self.client.try_to_connect(self.options.settings.timeout)?)
     }
@@ -129,9 +135,14 @@ impl Shell {
     }
 }
 
-fn start(server: &str, options: &Options, console: &Console) -> Result<Client, Failure> {
+fn start(
+    server: &str,
+    options: &Options,
+    security: &Security,
+    console: &Console,
+) -> Result<Client, Failure> {
     let address = Address::parse(server).map_err(Failure::fatal)?;
-    let client = Client::start(address, options.settings, console.listener());
+    let client = Client::start(address, options.settings, security.clone(), console.listener());
     if options.wait_for_connection {
         client.wait_for_connection().map_err(|error| {
             client.close();

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use zabra_proto::{ConnectRequest, ConnectResponse};
 
-use super::Settings;
 use super::link::Link;
 use super::session::{Session, State};
+use super::{Security, Settings};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const POISONED: &str = "a thread panicked with the session locked";
@@ -20,6 +20,7 @@ const POISONED: &str = "a thread panicked with the session locked";
 pub struct Keeper {
     shared: Mutex<Shared>,
     changed: Condvar,
+    security: Security,
 }
 
 pub struct Shared {
@@ -30,10 +31,15 @@ pub struct Shared {
 }
 
 impl Keeper {
-    pub fn start(session: Session, servers: Vec<(String, u16)>, settings: Settings) -> Arc<Keeper> {
+    pub fn start(
+        session: Session,
+        servers: Vec<(String, u16)>,
+        settings: Settings,
+        security: Security,
+    ) -> Arc<Keeper> {
         let failure = "no server has answered".into();
         let shared = Mutex::new(Shared { session, failed_rounds: 0, failure });
-        let keeper = Arc::new(Keeper { shared, changed: Condvar::new() });
+        let keeper = Arc::new(Keeper { shared, changed: Condvar::new(), security });
         let handle = keeper.clone();
         std::thread::spawn(move || keeper.run(servers, settings));
         handle
@@ -120,7 +126,8 @@ impl Keeper {
         };
         let mut outcome = Err(io::Error::other("the name has no address"));
         for address in server.to_socket_addrs()? {
-            outcome = outcome.or_else(|_| Link::open(address, hello, patience));
+            let handshake = || Some(self.security.tls.as_ref()?.connect(server.0, address.ip()));
+            outcome = outcome.or_else(|_| Link::open(address, handshake(), hello, patience));
         }
         outcome
     }

@@ -1,4 +1,4 @@
-//! One TCP connection: its handshake, its frames and its pings.
+//! One TCP connection: its handshakes, its frames and its pings.
 
 use std::io::{self, ErrorKind, Read as _, Write as _};
 use std::net::{Shutdown, SocketAddr, TcpStream};
@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use zabra_proto::jute::{Put, Reader};
 use zabra_proto::{ConnectRequest, ConnectResponse, Read, Request, frame, xid};
+use zabra_tls::{Handshake, Session};
 
 /// Small, so that a port which speaks another protocol is given up on at once.
 const HANDSHAKE_LIMIT: usize = 256;
@@ -15,6 +16,7 @@ const REPLY_LIMIT: usize = i32::MAX as usize;
 
 pub struct Link {
     socket: Arc<TcpStream>,
+    tls: Option<Session>,
     timeout: Duration,
     received: Vec<u8>,
     /// How much of `received` has been handed out as frames.
@@ -24,18 +26,30 @@ pub struct Link {
 }
 
 impl Link {
-    /// Connects and shakes hands. Each of the two may take as long as `patience`.
+    /// Connects and shakes hands. Each step may take as long as `patience`.
     pub fn open(
         server: SocketAddr,
+        tls: Option<Handshake>,
         hello: ConnectRequest,
         patience: Duration,
     ) -> io::Result<(Link, ConnectResponse)> {
         let socket = Arc::new(TcpStream::connect_timeout(&server, patience)?);
         socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(patience))?;
+        let secured = tls.map(|handshake| handshake.complete(&*socket)).transpose();
+        let secured =
+            secured.map_err(|e| if e.kind() == ErrorKind::WouldBlock { silence() } else { e });
+        let tls = secured?.map(|stream| stream.into_parts().0);
         let (timeout, now) = (patience, Instant::now());
-        let mut link =
-            Link { socket, timeout, received: vec![], consumed: 0, heard_at: now, sent_at: now };
-        link.socket.set_read_timeout(Some(patience))?;
+        let mut link = Link {
+            socket,
+            tls,
+            timeout,
+            received: vec![],
+            consumed: 0,
+            heard_at: now,
+            sent_at: now,
+        };
         let mut request = Vec::new();
         frame::write(&mut request, |out| _ = out.put(hello));
         link.send(&request)?;
@@ -56,7 +70,10 @@ impl Link {
 
     pub fn send(&mut self, frames: &[u8]) -> io::Result<()> {
         self.sent_at = Instant::now();
-        (&*self.socket).write_all(frames)
+        let Some(tls) = &mut self.tls else { return (&*self.socket).write_all(frames) };
+        let mut records = Vec::new();
+        tls.encrypt(frames, &mut records);
+        (&*self.socket).write_all(&records)
     }
 
     /// The next frame that has arrived whole.
@@ -105,7 +122,11 @@ impl Link {
             return match (&*self.socket).read(&mut chunk) {
                 Ok(0) => Err(io::Error::other("the server closed the connection")),
                 Ok(count) => {
-                    self.received.extend_from_slice(&chunk[..count]);
+                    let mut keep = |text: &[u8]| self.received.extend_from_slice(text);
+                    match &mut self.tls {
+                        Some(tls) => tls.decrypt(&chunk[..count], keep)?,
+                        None => keep(&chunk[..count]),
+                    }
                     self.heard_at = Instant::now();
                     Ok(true)
                 }

@@ -8,6 +8,7 @@ mod error;
 mod keeper;
 mod link;
 mod operations;
+mod security;
 mod session;
 mod watches;
 
@@ -19,6 +20,7 @@ use std::time::Duration;
 pub use address::{Address, check_path};
 pub use error::Error;
 pub use operations::{AclEntry, Listing, NewNode};
+pub use security::Security;
 pub use session::{Listener, Notice, State};
 pub use watches::Selection;
 use zabra_proto::jute::{Malformed, Reader};
@@ -49,9 +51,15 @@ pub struct Client {
 
 impl Client {
     /// Returns at once, and connects in the background.
-    pub fn start(address: Address, settings: Settings, listener: Listener) -> Client {
+    pub fn start(
+        address: Address,
+        settings: Settings,
+        security: Security,
+        listener: Listener,
+    ) -> Client {
         let Address { servers, chroot } = address;
-        let keeper = Keeper::start(Session::new(chroot.clone(), listener), servers, settings);
+        let session = Session::new(chroot.clone(), listener);
+        let keeper = Keeper::start(session, servers, settings, security);
         Client { keeper, chroot, timeout: settings.timeout, made_ephemerals: Arc::default() }
     }
 

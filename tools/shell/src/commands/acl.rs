@@ -42,7 +42,13 @@ pub fn set(shell: &mut Shell, call: &Call) -> Outcome {
 }
 
 pub fn add_auth(shell: &mut Shell, call: &Call) -> Outcome {
-    match shell.client.add_auth(&call.operands[0], call.operand(1).unwrap_or_default()) {
+    let (scheme, secret) = match (call.operands[0].as_str(), call.operand(1)) {
+        // zkCli sends null, which a server refuses as it does an unknown scheme. An empty secret
+        // would be accepted, and give an identity that anybody can have.
+        ("digest", None) => ("", ""),
+        (scheme, secret) => (scheme, secret.unwrap_or_default()),
+    };
+    match shell.client.add_auth(scheme, secret) {
         // zkCli does not wait for the verdict: the AuthFailed event is the only sign.
         Err(error) if error.is(ErrorCode::AuthFailed) => Ok(()),
         outcome => Ok(outcome?),
