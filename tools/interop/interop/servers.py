@@ -96,6 +96,8 @@ class Server:
     """One server process, with its config, data and output in `directory`."""
 
     def __init__(self, kind: Kind, directory: Path, myid: int, settings: Settings) -> None:
+        self.kind = kind
+        """The program of its next start, which finds the config and data of the last."""
         self.myid = myid
         self.directory = directory
         self.port = free_ports()
@@ -108,17 +110,17 @@ class Server:
         data = directory / "data"
         data.mkdir(parents=True)
         (data / "myid").write_text(f"{myid}\n")
-        settings = {**_COMMON, "dataDir": str(data), "clientPort": str(self.port), **settings}
-        write_config(directory / "zoo.cfg", settings)
-        self._command = kind.command(directory / "zoo.cfg", settings)
+        self._settings = {**_COMMON, "dataDir": str(data), "clientPort": str(self.port), **settings}
+        write_config(directory / "zoo.cfg", self._settings)
 
     @property
     def running(self) -> bool:
         return self._process is not None
 
     def start(self) -> None:
+        command = programs.TETHER + self.kind.command(self.directory / "zoo.cfg", self._settings)
+        environment = os.environ | self.environment
         with self._output.open("ab") as output:
-            command, environment = programs.TETHER + self._command, os.environ | self.environment
             self._process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
             self.pid = self._process.pid
 
