@@ -12,6 +12,8 @@ pub enum ServeError {
     #[error(transparent)]
     Layout(#[from] LayoutError),
     #[error(transparent)]
+    Sasl(#[from] zabra_sasl::SetupError),
+    #[error(transparent)]
     IoUring(#[from] IoUringRefused),
     #[error(transparent)]
     Tls(#[from] zabra_tls::SetupError),
@@ -41,7 +43,7 @@ impl ServeError {
     /// As ZooKeeper's: 2 for the configuration, and 3 for the data.
     pub fn exit_code(&self) -> u8 {
         match self {
-            ServeError::Layout(_) | ServeError::Tls(_) => 2,
+            ServeError::Layout(_) | ServeError::Sasl(_) | ServeError::Tls(_) => 2,
             ServeError::Locked(_)
             | ServeError::ZooKeeperData(_)
             | ServeError::Store(_)

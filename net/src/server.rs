@@ -16,7 +16,7 @@ use crate::mail::{Doorbell, Mailbox};
 use crate::monitor::Monitor;
 use crate::pipeline::{self, Pipeline, Segment};
 use crate::recover::recover;
-use crate::{ServeError, clock, cores, lane, peers, settings};
+use crate::{ServeError, clock, cores, lane, logins, peers, settings};
 
 /// Runs a server until SIGTERM or SIGINT, or until it cannot go on.
 ///
@@ -25,6 +25,7 @@ pub fn serve(config: Config) -> Result<(), ServeError> {
     let layout = Layout::plan(&config.cores, &Host::detect())?;
     zabra_tuning::check_io_uring()?;
     zabra_tuning::raise_file_limit();
+    let logins = logins::Workers::start(&config)?;
     let directories = Directories::claim(&config)?;
     let ports = clients::Ports::open(&config)?;
 
@@ -40,12 +41,14 @@ pub fn serve(config: Config) -> Result<(), ServeError> {
     let bell = Doorbell::new()?;
     let (mailbox, mail) = Mailbox::new(&bell);
     let (probes, asked) = mpsc::channel();
-    let (mut mailboxes, front) = (Vec::new(), settings::front(&config, lanes));
+    let (mut mailboxes, mut front) = (Vec::new(), settings::front(&config, lanes));
+    front.authority.takes_logins = logins.is_some();
     let mut plan_clients = |bell: &Arc<Doorbell>| {
         let (lane, (mailbox, mail)) = (mailboxes.len() as Lane, Mailbox::new(bell));
         mailboxes.push(mailbox);
         let (settings, reader) = (front.clone(), replica.reader());
-        clients::Plan { lane, settings, reader, mail, probes: probes.clone() }
+        let logins = logins.as_ref().map(|workers| workers.desk(bell));
+        clients::Plan { lane, settings, reader, mail, probes: probes.clone(), logins }
     };
 
     let own_clients = layout.connections.is_empty().then(|| plan_clients(&bell));

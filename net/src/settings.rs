@@ -96,7 +96,8 @@ pub fn authority(config: &Config) -> Authority {
         any_sasl_user: config.sasl.reader.clone(),
         ensemble_names: config.auth.ensemble_names.clone(),
         enforced_schemes: config.enforced_schemes.clone(),
-        takes_logins: config.sasl.jaas_file.is_some(),
+        // Only the JAAS file can tell.
+        takes_logins: false,
         keeps_failed_logins: config.sasl.allow_failed_clients,
     }
 }

@@ -38,6 +38,12 @@ pub fn run(args: Args) -> ExitCode {
             return ExitCode::from(BAD_CONFIG);
         }
     };
+    if let Some(file) = config.sasl.jaas_file.as_ref().and(config.sasl.krb5_file.as_ref())
+        && let Err(problem) = zabra_sasl::restart_with_krb5_conf(file)
+    {
+        error!("{problem}");
+        return ExitCode::from(BAD_CONFIG);
+    }
     if !config.ignored_keys.is_empty() {
         info!("ignoring keys that have no effect here: {}", config.ignored_keys.join(", "));
     }

@@ -22,11 +22,11 @@ use zabra_ring::{Completion, End};
 pub use self::acceptor::Ports;
 use self::acceptor::Ticket;
 use self::socket::{Socket, Stage};
-use crate::clock;
 use crate::lane::CoreEnd;
 use crate::mail::Doorbell;
 use crate::monitor::Probe;
 use crate::reactor::{Completions, Reactor, Ring, Token};
+use crate::{clock, logins};
 
 /// How long a client has to take its last bytes and close.
 const LINGER: Duration = Duration::from_secs(5);
@@ -70,6 +70,7 @@ pub struct Plan {
     pub reader: tree::Reader,
     pub mail: mpsc::Receiver<Mail>,
     pub probes: mpsc::Sender<Probe>,
+    pub logins: Option<logins::Desk>,
 }
 
 pub struct Clients {
@@ -83,13 +84,14 @@ pub struct Clients {
     handshake_timeout: Duration,
     mail: mpsc::Receiver<Mail>,
     probes: mpsc::Sender<Probe>,
+    logins: Option<logins::Desk>,
     tls: TlsReport,
     complaints: Complaints,
     now: Time,
 }
 
 impl Clients {
-    pub fn new(Plan { lane, settings, reader, mail, probes }: Plan) -> Clients {
+    pub fn new(Plan { lane, settings, reader, mail, probes, logins }: Plan) -> Clients {
         Clients {
             lane,
             handshake_timeout: settings.handshake_timeout,
@@ -99,6 +101,7 @@ impl Clients {
             deadlines: BTreeSet::new(),
             mail,
             probes,
+            logins,
             tls: TlsReport::default(),
             complaints: Complaints::default(),
             now: Time::ZERO,
@@ -145,10 +148,16 @@ impl Clients {
         while let Some(&(_, key)) = self.deadlines.first().filter(|(at, _)| *at <= self.now) {
             self.abort(ring, key);
         }
+        if let Some(logins) = &mut self.logins {
+            logins.deliver(&mut self.front);
+        }
         while let Some(id) = self.front.next_ready() {
             if self.front.needs(id).is_some() {
                 self.serve(ring, self.keys[id.slot()]);
             }
+        }
+        if let Some(logins) = &mut self.logins {
+            logins.collect(&mut self.front);
         }
     }
 
@@ -293,6 +302,9 @@ impl Clients {
         let (socket, closing) = (&mut self.sockets[key], Stage::Closing(Bytes::from(last)));
         if let Stage::Connected(id) = std::mem::replace(&mut socket.stage, closing) {
             self.front.disconnect(id);
+            if let Some(logins) = &mut self.logins {
+                logins.forget(id);
+            }
         }
         socket.ticket.place = None;
         self.set_deadline(key, Some(self.now + LINGER));
