@@ -213,7 +213,9 @@ impl Core {
                 Ok(()) if matches!(write, Write::CloseSession) => self.drain(connection),
                 Ok(()) => {}
             },
-            Ok(Request::Reconfig { .. }) => self.refuse(connection, frame, ErrorCode::ReconfigDisabled),
+            Ok(Request::Reconfig { .. }) => {
+                self.refuse(connection, frame, ErrorCode::ReconfigDisabled)
+            }
             Ok(Request::Sync { .. }) => {
                 let ticket = self.barrier().ticket;
                 self.syncing.push_back((ticket, connection.id));

@@ -1,21 +1,22 @@
 //! The snapshot file: rkyv records under a hash index, read in place. `docs/storage.md` has the bytes.
 
+mod record;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod writer;
 
 use bytes::Bytes;
-use rkyv::rancor::{Failure, Infallible};
-use rkyv::with::InlineAsBox;
 use siphasher::sip::SipHasher13;
 use zabra_proto::jute::Reader;
 use zabra_proto::{Zxid, record};
 
-use crate::tree::{Meta, Node, Totals};
+use self::record::{Place, Record};
+use crate::tree::Totals;
 pub use writer::{SnapshotJob, WriteError};
 
 const MAGIC: [u8; 8] = *b"ZABRASNP";
-const FORMAT_VERSION: u32 = 1;
+/// Version 1 is the same without records for leaves.
+const FORMAT_VERSION: u32 = 2;
 const HEADER_SIZE: usize = 12;
 const TRAILER_SIZE: usize = 84;
 /// Each chunk has its own checksum, so that damage can be placed.
@@ -23,19 +24,9 @@ pub const CHUNK_SIZE: usize = 1 << 20;
 /// An index slot holds where a record ends in these low bits, and part of its hash above them.
 const OFFSET_BITS: u32 = 48;
 const OFFSET_MASK: u64 = (1 << OFFSET_BITS) - 1;
-
-/// Each node is its own archive, since one archive cannot pass 2 GiB. The fields that every read
-/// needs come last, next to the root.
-#[derive(rkyv::Archive, rkyv::Serialize)]
-struct Stored<'a> {
-    #[rkyv(with = InlineAsBox)]
-    children: &'a [u8],
-    #[rkyv(with = InlineAsBox)]
-    body: &'a [u8],
-    #[rkyv(with = InlineAsBox)]
-    key: &'a [u8],
-    meta: Meta,
-}
+/// These mark a leaf's record, in its index slot and in its length.
+const LEAF_IN_SLOT: u64 = 1 << (OFFSET_BITS - 1);
+const LEAF_IN_LENGTH: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Debug)]
 struct Trailer {
@@ -70,14 +61,6 @@ pub enum SnapshotError {
     BadChunk(usize),
 }
 
-/// One key's record.
-pub(crate) struct Record<'a> {
-    pub key: &'a [u8],
-    pub node: Node<'a>,
-    /// The children's names, encoded as a reply holds them.
-    pub children: &'a [u8],
-}
-
 /// A verified snapshot.
 pub struct Snapshot {
     bytes: Bytes,
@@ -95,7 +78,7 @@ impl Snapshot {
             .map(|header| header.split_at(8))
         {
             Ok((magic, version)) if magic == MAGIC => match Reader::new(version).get() {
-                Ok(FORMAT_VERSION) => {}
+                Ok(1..=FORMAT_VERSION) => {}
                 version => return Err(SnapshotError::UnknownVersion(version.unwrap_or(0))),
             },
             _ => return Err(SnapshotError::NotASnapshot),
@@ -143,7 +126,7 @@ impl Snapshot {
     #[inline]
     pub(crate) fn get(&self, key: &[u8]) -> Option<Record<'_>> {
         self.candidates(self.hash(key))
-            .filter_map(|end| self.record(end))
+            .filter_map(|place| Record::read(&self.bytes, place))
             .find(|record| record.key == key)
     }
 
@@ -156,28 +139,21 @@ impl Snapshot {
     /// Where the record for `hash` probably ends, for prefetching.
     #[inline]
     pub(crate) fn likely_record_end(&self, hash: u64) -> Option<*const u8> {
-        self.candidates(hash).next().map(|end| self.bytes.as_ptr().wrapping_add(end))
+        self.candidates(hash).next().map(|place| self.bytes.as_ptr().wrapping_add(place.end))
     }
 
     #[inline]
-    fn candidates(&self, hash: u64) -> impl Iterator<Item = usize> {
+    fn candidates(&self, hash: u64) -> impl Iterator<Item = Place> {
         let slots = self.index.as_chunks().0;
         let (before, from_home) = slots.split_at(home_slot(hash, slots.len()));
         let probed = from_home.iter().chain(before).map(|&slot| u64::from_le_bytes(slot));
         let matching = probed
             .take_while(|&slot| slot != 0)
             .filter(move |slot| slot & !OFFSET_MASK == hash << OFFSET_BITS);
-        matching.map(|slot| (slot & OFFSET_MASK) as usize)
-    }
-
-    #[inline]
-    fn record(&self, end: usize) -> Option<Record<'_>> {
-        let stored =
-            rkyv::api::low::access::<ArchivedStored, Failure>(self.bytes.get(..end)?).ok()?;
-        let Ok::<Meta, Infallible>(meta) = rkyv::api::low::deserialize(&stored.meta);
-        let node = Node { meta, body: &stored.body, holder: Some(&self.bytes) };
-        let record = Record { key: &stored.key, node, children: &stored.children };
-        (meta.data_size() <= node.body.len()).then_some(record)
+        matching.map(|slot| Place {
+            end: (slot % LEAF_IN_SLOT) as usize,
+            is_leaf: slot & LEAF_IN_SLOT != 0,
+        })
     }
 
     /// Every record, in the file's order.
@@ -185,8 +161,9 @@ impl Snapshot {
         let mut end = HEADER_SIZE;
         std::iter::from_fn(move || {
             let rest = self.bytes.get(end..self.trailer.index_offset as usize)?;
-            end += 4 + Reader::new(rest).get::<u32>().ok()? as usize;
-            self.record(end)
+            let length: u32 = Reader::new(rest).get().ok()?;
+            end += 4 + (length % LEAF_IN_LENGTH) as usize;
+            Record::read(&self.bytes, Place { end, is_leaf: length >= LEAF_IN_LENGTH })
         })
     }
 }

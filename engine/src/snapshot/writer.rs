@@ -3,16 +3,16 @@
 use std::io::{self, Write};
 
 use memmap2::MmapMut;
-use rkyv::rancor::Panic;
 use rkyv::ser::allocator::Arena;
 use siphasher::sip::SipHasher13;
 use zabra_proto::jute::Put;
 use zabra_proto::{Zxid, frame};
 
 use super::{
-    CHUNK_SIZE, FORMAT_VERSION, MAGIC, OFFSET_BITS, SnapshotError, Stored, Trailer, home_slot,
+    CHUNK_SIZE, FORMAT_VERSION, LEAF_IN_LENGTH, LEAF_IN_SLOT, MAGIC, OFFSET_BITS, Record,
+    SnapshotError, Trailer, home_slot,
 };
-use crate::tree::{Frozen, KeyHash, Meta, Totals, body_hash, names};
+use crate::tree::{Frozen, KeyHash, Meta, Node, Totals, body_hash, names};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -53,12 +53,16 @@ impl SnapshotJob {
             if totals.keys > self.totals.keys {
                 return Err(WriteError::DamagedTree);
             }
-            let stored = Stored { children, body: node.body, key, meta };
-            frame::write(&mut file.pending, |out| {
-                let Ok::<_, Panic>(_) =
-                    rkyv::api::high::to_bytes_in_with_alloc(&stored, out, scratch.acquire());
-            });
-            insert(slots, hasher.hash(key), file.position());
+            let record = Record { key, node: Node { meta, ..node }, children };
+            let start = frame::begin(&mut file.pending);
+            let is_leaf = record.write(&mut file.pending, &mut scratch);
+            frame::finish(&mut file.pending, start);
+            let mut place = file.position();
+            if is_leaf {
+                file.pending[start] |= LEAF_IN_LENGTH.to_be_bytes()[0];
+                place |= LEAF_IN_SLOT;
+            }
+            insert(slots, hasher.hash(key), place);
             Ok(file.write_full_chunks()?)
         })?;
         self.tree.base().map_or(Ok(()), |base| base.verify())?;
@@ -96,11 +100,10 @@ impl SnapshotJob {
     }
 }
 
-fn insert(slots: &mut [[u8; 8]], hash: u64, record_end: u64) {
+fn insert(slots: &mut [[u8; 8]], hash: u64, place: u64) {
     let (before, from_home) = slots.split_at_mut(home_slot(hash, slots.len()));
     let free = from_home.iter_mut().chain(before).find(|slot| **slot == [0; 8]);
-    *free.expect("there are more slots than keys") =
-        (hash << OFFSET_BITS | record_end).to_le_bytes();
+    *free.expect("there are more slots than keys") = (hash << OFFSET_BITS | place).to_le_bytes();
 }
 
 /// Cuts a stream into checksummed chunks.

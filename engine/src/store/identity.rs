@@ -10,7 +10,9 @@ use zabra_proto::{Zxid, record};
 use super::{BLOCK, Disk, Store, StoreError, names};
 
 const MAGIC: [u8; 8] = *b"ZABRAIDN";
-const FORMAT_VERSION: u32 = 1;
+/// Raised with every format, or an older server would take the newer files for damage. Version 1
+/// has the same fields.
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Promise {
@@ -46,8 +48,8 @@ impl<D: Disk> Store<D> {
             .and_then(|(content, _)| content.strip_prefix(&MAGIC));
         let mut reader = Reader::new(content.unwrap_or_default());
         match (reader.get(), reader.get()) {
-            (Ok(FORMAT_VERSION), Ok(identity)) => Ok(Some(identity)),
-            (Ok(FORMAT_VERSION) | Err(_), _) => Err(StoreError::BadIdentity { file }),
+            (Ok(1..=FORMAT_VERSION), Ok(identity)) => Ok(Some(identity)),
+            (Ok(1..=FORMAT_VERSION) | Err(_), _) => Err(StoreError::BadIdentity { file }),
             (Ok(version), _) => Err(StoreError::UnknownVersion { file, version }),
         }
     }

@@ -23,6 +23,7 @@ mod local_sessions;
 mod ordering;
 mod peers;
 mod reconfig;
+mod released;
 mod repair;
 mod sasl;
 mod secured_peers;

@@ -1,0 +1,103 @@
+//! One key in a snapshot. Each is its own rkyv archive, since one archive cannot pass 2 GiB.
+//!
+//! The fields that every read needs come last, next to the archive's root.
+
+use bytes::Bytes;
+use rkyv::rancor::{Failure, Infallible, Panic};
+use rkyv::ser::allocator::Arena;
+use rkyv::with::InlineAsBox;
+
+use crate::tree::{Meta, Node};
+
+#[derive(rkyv::Archive, rkyv::Serialize)]
+struct Full<'a> {
+    #[rkyv(with = InlineAsBox)]
+    children: &'a [u8],
+    #[rkyv(with = InlineAsBox)]
+    body: &'a [u8],
+    #[rkyv(with = InlineAsBox)]
+    key: &'a [u8],
+    meta: Meta,
+}
+
+/// Most nodes have never had a child, an owner or a new ACL, and take 40 bytes less this way.
+#[derive(rkyv::Archive, rkyv::Serialize)]
+struct Leaf<'a> {
+    #[rkyv(with = InlineAsBox)]
+    body: &'a [u8],
+    #[rkyv(with = InlineAsBox)]
+    key: &'a [u8],
+    meta: LeafMeta,
+}
+
+#[derive(Clone, Copy, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+struct LeafMeta {
+    czxid: u64,
+    mzxid: u64,
+    ctime: i64,
+    mtime: i64,
+    version: i32,
+    data_length: i32,
+    body_hash: u32,
+}
+
+impl LeafMeta {
+    /// `None` if that would lose anything.
+    fn of(meta: Meta) -> Option<LeafMeta> {
+        let Meta { czxid, mzxid, ctime, mtime, version, data_length, body_hash, .. } = meta;
+        let leaf = LeafMeta { czxid, mzxid, ctime, mtime, version, data_length, body_hash };
+        (leaf.expand() == meta).then_some(leaf)
+    }
+
+    #[inline]
+    fn expand(self) -> Meta {
+        let LeafMeta { czxid, mzxid, ctime, mtime, version, data_length, body_hash } = self;
+        let rest = Meta { pzxid: czxid, ..Meta::default() };
+        Meta { czxid, mzxid, ctime, mtime, version, data_length, body_hash, ..rest }
+    }
+}
+
+/// Where a record ends in the file, and which of the two forms it has.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub end: usize,
+    pub is_leaf: bool,
+}
+
+pub(crate) struct Record<'a> {
+    pub key: &'a [u8],
+    pub node: Node<'a>,
+    /// The children's names, encoded as a reply holds them.
+    pub children: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub(super) fn read(file: &'a Bytes, Place { end, is_leaf }: Place) -> Option<Record<'a>> {
+        use rkyv::api::low::{access, deserialize};
+        let archive = file.get(..end)?;
+        let (key, meta, body, children): (&[u8], _, &[u8], &[u8]) = if is_leaf {
+            let leaf = access::<ArchivedLeaf, Failure>(archive).ok()?;
+            let Ok::<LeafMeta, Infallible>(meta) = deserialize(&leaf.meta);
+            (&leaf.key, meta.expand(), &leaf.body, &[])
+        } else {
+            let full = access::<ArchivedFull, Failure>(archive).ok()?;
+            let Ok::<Meta, Infallible>(meta) = deserialize(&full.meta);
+            (&full.key, meta, &full.body, &full.children)
+        };
+        let node = Node { meta, body, holder: Some(file) };
+        (meta.data_size() <= body.len()).then_some(Record { key, node, children })
+    }
+
+    /// Returns whether it was written as a leaf.
+    pub(super) fn write(&self, out: &mut Vec<u8>, scratch: &mut Arena) -> bool {
+        use rkyv::api::high::to_bytes_in_with_alloc as archive;
+        let Record { key, node: Node { meta, body, .. }, children } = *self;
+        let leaf = LeafMeta::of(meta).map(|meta| Leaf { body, key, meta });
+        let Ok::<_, Panic>(_) = match &leaf {
+            Some(leaf) => archive(leaf, out, scratch.acquire()),
+            None => archive(&Full { children, body, key, meta }, out, scratch.acquire()),
+        };
+        leaf.is_some()
+    }
+}
