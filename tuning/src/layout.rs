@@ -1,5 +1,7 @@
 //! From the `cores.*` keys and the host to a place for each thread.
 
+use std::fmt;
+
 use crate::Host;
 
 /// Every connection thread follows every commit, so past this many, more of them cost writes more
@@ -16,6 +18,16 @@ pub struct CoreRequest {
     /// One thread for each entry. A CPU may repeat.
     pub connections: Vec<usize>,
     pub background: Option<usize>,
+}
+
+impl CoreRequest {
+    fn keys(&self) -> [(&'static str, &[usize]); 3] {
+        [
+            ("cores.pipeline", self.pipeline.as_slice()),
+            ("cores.connections", &self.connections),
+            ("cores.background", self.background.as_slice()),
+        ]
+    }
 }
 
 /// Where each thread runs: `Some(cpu)` is pinned, and `None` is left to the scheduler.
@@ -41,11 +53,7 @@ pub struct LayoutError {
 impl Layout {
     /// Pins only what `request` names, since the host may be shared.
     pub fn plan(request: &CoreRequest, host: &Host) -> Result<Layout, LayoutError> {
-        for (key, cpus) in [
-            ("cores.pipeline", request.pipeline.as_slice()),
-            ("cores.connections", &request.connections),
-            ("cores.background", request.background.as_slice()),
-        ] {
+        for (key, cpus) in request.keys() {
             if let Some(&cpu) = cpus.iter().find(|cpu| !host.allowed_cpus.contains(cpu)) {
                 return Err(LayoutError { key, cpu, allowed: host.allowed_cpus.clone() });
             }
@@ -59,7 +67,7 @@ impl Layout {
     }
 }
 
-fn automatic_connection_threads(parallelism: usize) -> usize {
+pub(crate) fn automatic_connection_threads(parallelism: usize) -> usize {
     match parallelism {
         // Waking another thread costs more than a second CPU gives back.
         0..=2 => 0,
@@ -68,6 +76,23 @@ fn automatic_connection_threads(parallelism: usize) -> usize {
         // One CPU is for the pipeline, and one for snapshots and the kernel's own work.
         cpus => (cpus - 2).min(MAX_AUTOMATIC_CONNECTION_THREADS),
     }
+}
+
+/// The lines of `zoo.cfg` that ask for this.
+impl fmt::Display for CoreRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut keys = self.keys().into_iter().filter(|(_, cpus)| !cpus.is_empty());
+        keys.try_for_each(|(key, cpus)| writeln!(f, "{key}={}", cpu_list(cpus)))
+    }
+}
+
+/// Writes the kernel's notation.
+pub(crate) fn cpu_list(cpus: &[usize]) -> String {
+    let runs = cpus.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    runs.collect::<Vec<_>>().join(",")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

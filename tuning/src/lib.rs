@@ -1,5 +1,6 @@
-//! Which thread runs on which CPU, and whether the host can run a server at all.
+//! Which thread runs on which CPU, whether the host can run a server, and how well.
 
+pub mod doctor;
 mod host;
 mod layout;
 mod ring;
