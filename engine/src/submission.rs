@@ -5,6 +5,9 @@ use zabra_proto::{OpCode, Password, SessionId, record, tagged_record};
 
 use crate::txn::Lane;
 
+/// The generation of a local session, which the history knows nothing of. It cannot own nodes.
+pub const LOCAL: u32 = u32::MAX;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Submission<'a> {
     pub lane: Lane,
@@ -31,12 +34,38 @@ pub enum Command<'a> {
         opcode: OpCode,
         body: &'a [u8],
     },
+    /// Opens a global session under the id of a local one. It fails if the id is taken.
+    Upgrade {
+        timeout_ms: i32,
+        password: Password,
+    },
+    /// The reply is the config node's data and `Stat`.
+    Reconfig {
+        generation: u32,
+        xid: i32,
+        credentials: &'a [u8],
+        request: Reconfig<'a>,
+    },
 }
 tagged_record!(Command<'a> {
     1 => Open { timeout_ms, password },
     2 => Resume { timeout_ms, password },
     3 => Write { generation, xid, credentials, opcode, body },
+    4 => Upgrade { timeout_ms, password },
+    5 => Reconfig { generation, xid, credentials, request },
 });
+
+/// The fields of a client's `reconfig`.
+#[derive(Clone, Copy, Debug)]
+pub struct Reconfig<'a> {
+    pub joining: Option<&'a [u8]>,
+    pub leaving: Option<&'a [u8]>,
+    /// The whole new membership. With it, the two above do not count.
+    pub members: Option<&'a [u8]>,
+    /// The version to change, or -1 for any.
+    pub config_id: i64,
+}
+record!(Reconfig<'a> { joining, leaving, members, config_id });
 
 impl<'a> Submission<'a> {
     /// The node that it would change, if there is exactly one.

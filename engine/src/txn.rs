@@ -93,6 +93,15 @@ pub enum Change<'a> {
         failed_at: u32,
         error: ErrorCode,
     },
+    /// A local session becomes global, and keeps its id.
+    UpgradeSession {
+        timeout_ms: i32,
+        password: Password,
+    },
+    /// The new data of `/zookeeper/config`.
+    Reconfig {
+        config: &'a [u8],
+    },
 }
 tagged_record!(Change<'a> {
     1 => NewEpoch { ensemble, config },
@@ -107,6 +116,8 @@ tagged_record!(Change<'a> {
     10 => Multi {},
     11 => Failed { error },
     12 => FailedMulti { operations, failed_at, error },
+    13 => UpgradeSession { timeout_ms, password },
+    14 => Reconfig { config },
 });
 
 /// One encoded transaction.

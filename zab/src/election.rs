@@ -4,11 +4,14 @@
 //! promised before, and only if the candidate's history is as good as its own. The rest makes
 //! elections short.
 
+use std::time::Duration;
+
 use zabra_engine::Time;
 use zabra_proto::Zxid;
 
+use crate::follower::Follower;
 use crate::member::Member;
-use crate::{MemberId, Stance, Status};
+use crate::{MemberId, Seat, Stance, Status};
 
 pub enum Choice {
     Follow(MemberId, Status),
@@ -18,8 +21,31 @@ pub enum Choice {
 /// What matters about a voter that backs a candidate.
 #[derive(Clone, Copy)]
 pub struct Backer {
+    pub id: MemberId,
     pub blank: bool,
     pub last: Zxid,
+}
+
+/// The wait before a member asks again for the history that a peer has failed to bring it.
+#[derive(Default)]
+pub struct Backoff {
+    /// The peer, and its epoch.
+    source: Option<(MemberId, u32)>,
+    delay: Duration,
+    until: Time,
+}
+
+impl Backoff {
+    /// The first failure costs no time, and each further one more.
+    pub fn after(member: &mut Member, follower: &Follower) {
+        let (source, longest) =
+            (Some((follower.leader, member.promise.epoch)), member.settings.leader_timeout);
+        let delay = match member.backoff.source == source {
+            true => (2 * member.backoff.delay).clamp(longest / 16, longest),
+            false => Duration::ZERO,
+        };
+        member.backoff = Backoff { source, delay, until: member.now + delay };
+    }
 }
 
 /// A member without a leader.
@@ -35,33 +61,47 @@ impl Looking {
         Looking { defers_until: member.now + patience, has_explained: false }
     }
 
-    pub fn choose(&mut self, member: &Member) -> Option<Choice> {
+    pub fn choose(&mut self, member: &mut Member) -> Option<Choice> {
         if member.is_installing {
             return None;
         }
         let (promised, mine) = (member.promise.epoch, own_rank(member));
-        let leader = voters(member)
-            .filter(|(_, status)| status.stance == Stance::Leading && status.epoch >= promised)
-            .max_by_key(|(_, status)| status.epoch);
-        if leader.is_some() || !member.settings.votes(member.settings.id) {
-            return leader.map(|(id, status)| Choice::Follow(id, status));
+        let masters: Vec<_> = masters(member).collect();
+        let source = member.random.choice(masters).or_else(|| {
+            contenders(member)
+                .filter(|(_, status)| status.stance == Stance::Leading && status.epoch >= promised)
+                .max_by_key(|(_, status)| status.epoch)
+        });
+        if source.is_some() || !member.may_vote(member.settings.id) {
+            let Backoff { source: failed, until, .. } = member.backoff;
+            let is_due = |&(id, status): &(_, Status)| {
+                failed != Some((id, status.epoch)) || member.now >= until
+            };
+            return source.filter(is_due).map(|(id, status)| Choice::Follow(id, status));
         }
-        let better = || voters(member).filter(|peer| rank(peer) > mine);
-        let candidate = better()
+        // A member that does not vote has no ambitions, and so no tie to break.
+        let is_better = |peer: &(_, Status)| {
+            rank(member, peer) > mine || (!member.votes() && peer.1.last == mine.0)
+        };
+        let candidate = contenders(member)
+            .filter(is_better)
             .filter(|(_, status)| status.stance == Stance::Standing && status.epoch > promised)
             // The candidate may not hear the member that has the ensemble's data.
             .filter(|&candidate| has_history(candidate) || !voters(member).any(has_history))
-            .max_by_key(rank);
-        if let Some((id, status)) = candidate {
-            return Some(Choice::Follow(id, status));
+            .max_by_key(|peer| rank(member, peer));
+        if candidate.is_some() || !member.votes() {
+            return candidate.map(|(id, status)| Choice::Follow(id, status));
         }
-        let is_rival =
-            |(_, status): (_, Status)| matches!(status.stance, Stance::Looking | Stance::Standing);
-        if member.now < self.defers_until && better().any(is_rival) {
+        let is_rival = |(id, status): (_, Status)| {
+            matches!(status.stance, Stance::Looking | Stance::Standing) || is_favoured(member, id)
+        };
+        if member.now < self.defers_until && voters(member).filter(is_better).any(is_rival) {
             return None;
         }
-        let latest = voters(member).map(|(_, status)| status.epoch).fold(promised, u32::max);
-        let epoch = latest.checked_add(1)?;
+        // Versions of the membership are zxids, and must rise even if the data was wiped.
+        let floor = promised.max(member.roster().latest().version.epoch());
+        let heard = member.peers.statuses().filter(|&(id, _)| member.may_vote(id));
+        let epoch = heard.map(|(_, status)| status.epoch).fold(floor, u32::max).checked_add(1)?;
         let stands = can_win(member, epoch);
         if !stands && member.now >= self.defers_until {
             self.explain(member);
@@ -80,8 +120,8 @@ impl Looking {
     }
 
     /// Later than this, heartbeats bring all the steps that are needed.
-    pub fn next_deadline(&self, now: Time) -> Option<Time> {
-        (now < self.defers_until).then_some(self.defers_until)
+    pub fn next_deadline(&self, member: &Member) -> Option<Time> {
+        [self.defers_until, member.backoff.until].into_iter().filter(|&at| at > member.now).min()
     }
 }
 
@@ -92,27 +132,62 @@ pub fn can_win(member: &Member, epoch: u32) -> bool {
         Stance::Looking => status.epoch < epoch,
         stance => stance == Stance::Following { leader },
     };
-    let free = voters(member).filter(|peer| rank(peer) < mine && is_free(&peer.1));
-    suffices(member, free.map(|(_, Status { blank, last, .. })| Backer { blank, last }))
+    let free = voters(member).filter(|peer| rank(member, peer) < mine && is_free(&peer.1));
+    let backers = free.map(|(id, Status { blank, last, .. })| Backer { id, blank, last });
+    suffices(member, &with_self(member, backers))
 }
 
-/// Whether this member and `backers` are certain to have every committed write among them.
-pub fn suffices(member: &Member, backers: impl Iterator<Item = Backer>) -> bool {
-    let own = Backer { blank: member.is_blank(), last: member.journal.last() };
-    let all: Vec<_> = backers.chain([own]).collect();
-    let is_first_start = all.iter().all(|backer| backer.last == Zxid::ZERO)
+/// The voters among a candidate and those who back it.
+pub fn with_self(member: &Member, others: impl Iterator<Item = Backer>) -> Vec<Backer> {
+    let own =
+        Backer { id: member.settings.id, blank: member.is_blank(), last: member.journal.last() };
+    others.chain([own]).filter(|backer| member.roster().votes(backer.id)).collect()
+}
+
+/// Whether `backers` are certain to have every committed write among them.
+pub fn suffices(member: &Member, backers: &[Backer]) -> bool {
+    let is_founding = backers.iter().all(|backer| backer.last == Zxid::ZERO);
+    let trusts_blank = !is_founding || member.settings.creates_data || member.is_alone();
+    let is_first_start = is_founding
+        && trusts_blank
         && (member.no_history_since)
             .is_some_and(|since| member.now >= since + member.settings.init_limit);
-    let trusted = all.iter().filter(|backer| !backer.blank || is_first_start).count();
-    trusted >= member.settings.quorum() || all.len() == member.settings.voters.len()
+    let backer = |id| backers.iter().find(|backer| backer.id == id);
+    member.roster().memberships().all(|membership| {
+        membership.is_quorum(|id| backer(id).is_some_and(|one| !one.blank || is_first_start))
+            || (trusts_blank && membership.voters().all(|id| backer(id).is_some()))
+    })
 }
 
 /// Times the wait before a mere quorum of blank members founds an ensemble. Time spent alone does
 /// not count, since the member with the data may start together with the next blank one.
 pub fn watch_for_history(member: &mut Member) {
-    let is_waiting = !member.peers.statuses().any(has_history)
-        && 1 + voters(member).count() >= member.settings.quorum();
+    let is_heard = |id| id == member.settings.id || member.peers.status(id).is_some();
+    let is_waiting =
+        !member.peers.statuses().any(has_history) && member.roster().is_quorum(is_heard);
     member.no_history_since = is_waiting.then(|| member.no_history_since.unwrap_or(member.now));
+}
+
+/// An observer leaves the leader once a follower can serve it, and returns when it is to vote.
+pub fn should_change_source(member: &Member, follower: &Follower) -> bool {
+    match follower.is_direct() {
+        true => masters(member).next().is_some() && follower.is_ready(member),
+        false => !wants_master(member),
+    }
+}
+
+fn wants_master(member: &Member) -> bool {
+    member.settings.observer_masters && member.roster().seat(member.settings.id) == Seat::Observer
+}
+
+/// The followers that could serve this member, if it is to be served by one.
+fn masters(member: &Member) -> impl Iterator<Item = (MemberId, Status)> {
+    voters(member).filter(|(_, status)| {
+        wants_master(member)
+            && matches!(status.stance, Stance::Following { leader } if member.roster().votes(leader))
+            && status.epoch >= member.promise.epoch
+            && status.last.epoch() == status.epoch
+    })
 }
 
 fn has_history((_, status): (MemberId, Status)) -> bool {
@@ -120,13 +195,30 @@ fn has_history((_, status): (MemberId, Status)) -> bool {
 }
 
 fn voters(member: &Member) -> impl Iterator<Item = (MemberId, Status)> {
-    member.peers.statuses().filter(|&(id, _)| member.settings.votes(id))
+    member.peers.statuses().filter(|&(id, _)| member.roster().votes(id))
 }
 
-fn rank(&(id, status): &(MemberId, Status)) -> (Zxid, MemberId) {
-    (status.last, id)
+/// Those whom this member would follow. One that it does not know as a voter may have become one,
+/// but only in an ensemble that exists.
+fn contenders(member: &Member) -> impl Iterator<Item = (MemberId, Status)> {
+    member
+        .peers
+        .statuses()
+        .filter(|&(id, status)| member.roster().votes(id) || status.ensemble != 0)
 }
 
-fn own_rank(member: &Member) -> (Zxid, MemberId) {
-    (member.journal.last(), member.settings.id)
+/// Whether a leader has just made way for `id`.
+fn is_favoured(member: &Member, id: MemberId) -> bool {
+    member.successor.is_some_and(|(successor, _)| successor == id)
+        || member.peers.statuses().any(|(_, status)| status.successor == Some(id))
+}
+
+/// Only the history matters for safety. The rest breaks ties.
+fn rank(member: &Member, &(id, status): &(MemberId, Status)) -> (Zxid, bool, MemberId) {
+    (status.last, is_favoured(member, id), id)
+}
+
+fn own_rank(member: &Member) -> (Zxid, bool, MemberId) {
+    let id = member.settings.id;
+    (member.journal.last(), is_favoured(member, id), id)
 }

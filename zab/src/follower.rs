@@ -1,4 +1,4 @@
-//! Following a leader, as a voter or as an observer.
+//! Following a leader, whether as a voter or not. An observer may follow it by way of a follower.
 
 use std::collections::VecDeque;
 
@@ -9,6 +9,7 @@ use zabra_proto::Zxid;
 
 use crate::journal::Proposal;
 use crate::member::Member;
+use crate::relay::Relay;
 use crate::{Body, Fault, MemberId, Payload, Stance, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +28,11 @@ enum Phase {
 }
 
 pub struct Follower {
+    /// Who sends it the history.
     pub leader: MemberId,
+    /// If that is only a follower: its turn.
+    master_turn: Option<u64>,
+    pub relay: Relay,
     turn: u64,
     phase: Phase,
     ready_at: Zxid,
@@ -44,9 +49,13 @@ pub struct Follower {
 impl Follower {
     pub fn new(member: &mut Member, turn: u64, leader: MemberId, status: Status) -> Follower {
         tracing::info!("following member {leader} in epoch {}", status.epoch);
-        member.promise(status.epoch, status.last);
+        let is_master = matches!(status.stance, Stance::Following { .. });
+        // Only a leader can tell how much a blank member needs before it may vote.
+        member.promise(status.epoch, if is_master { Zxid::NONE } else { status.last });
         Follower {
             leader,
+            master_turn: member.peers.status(leader).filter(|_| is_master).map(|(turn, _)| turn),
+            relay: Relay::new(leader, turn),
             turn,
             phase: Phase::Settling,
             ready_at: Zxid::NONE,
@@ -66,13 +75,25 @@ impl Follower {
 
     /// Whether the leader still stands or leads in the epoch that it was promised.
     pub fn has_leader(&self, member: &Member) -> bool {
-        member.peers.status(self.leader).is_some_and(|(_, status)| {
-            matches!(status.stance, Stance::Standing | Stance::Leading)
-                && status.epoch == member.promise.epoch
+        member.peers.status(self.leader).is_some_and(|(turn, status)| match self.master_turn {
+            Some(master_turn) => turn == master_turn,
+            None => {
+                matches!(status.stance, Stance::Standing | Stance::Leading)
+                    && status.epoch == member.promise.epoch
+            }
         })
     }
 
-    fn send(&self, member: &mut Member, body: Body) {
+    pub fn is_direct(&self) -> bool {
+        self.master_turn.is_none()
+    }
+
+    /// Whether the leader has begun to send it the history.
+    pub fn is_admitted(&self) -> bool {
+        !matches!(self.phase, Phase::Settling | Phase::Asked)
+    }
+
+    pub fn send(&self, member: &mut Member, body: Body) {
         member.send(self.leader, self.turn, body);
     }
 
@@ -83,6 +104,8 @@ impl Follower {
         match body {
             Body::Ping { round } => self.send(member, Body::Pong { round }),
             Body::Confirm { number, zxid } => member.origin.on_confirmed(number, zxid),
+            Body::Attached { ticket } => self.relay.on_attached(ticket),
+            Body::Detached { observer } => self.relay.on_detached(member, observer),
             body => match self.on_history(member, body) {
                 Ok(()) => self.progress_at = member.now,
                 Err(body) => {
@@ -169,6 +192,8 @@ impl Follower {
             Phase::Disputing(zxid) if self.committed >= zxid => return Err(Fault::Diverged(zxid)),
             _ => {}
         }
+        let may_serve = self.is_ready(member) && self.is_direct();
+        self.relay.advance(member, may_serve);
         if self.next_deadline(member).is_some_and(|deadline| member.now >= deadline) {
             member.hang_up(self.leader, "it sent nothing to catch up with for initLimit ticks");
         }
@@ -183,6 +208,7 @@ impl Follower {
             let last = proposal.batch.last;
             if !member.journal.accept(proposal) {
                 tracing::error!("at {last}, this member's state differs from the leader's");
+                member.journal.meter.figures.digest_mismatches += 1;
                 self.phase = Phase::Disputing(last);
                 self.waiting.clear();
                 self.send(member, Body::Dispute {});

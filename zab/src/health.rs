@@ -47,12 +47,19 @@ impl Health {
         }
     }
 
-    pub fn on_started_over(&mut self) {
+    pub fn on_started_over(&mut self, member: &mut Member) {
+        self.on_stored(member);
         self.files = Files::Sound;
     }
 
     pub fn on_written(&mut self) {
         self.waits_since = None;
+    }
+
+    /// A chore from [`Member::store`] is over.
+    pub fn on_settled(&mut self, member: &mut Member) {
+        member.unsettled -= 1;
+        self.on_written();
     }
 
     pub fn on_no_room(&mut self, member: &mut Member, error: &StoreError) {
@@ -77,11 +84,11 @@ impl Health {
 
     pub fn hangs(&self, member: &Member) -> bool {
         let has_hung = |since| member.now >= since + member.settings.sync_limit;
-        !member.settings.is_alone() && self.waits_since.is_some_and(has_hung)
+        !member.is_alone() && self.waits_since.is_some_and(has_hung)
     }
 
     /// Since when the others would do better without this member. The only voter stays, for reads.
     pub fn should_leave_since(&self, member: &Member) -> Option<Time> {
-        self.full_since.filter(|_| member.settings.voters != [member.settings.id])
+        self.full_since.filter(|_| !member.roster().rests_on(member.settings.id))
     }
 }

@@ -4,11 +4,11 @@ use zabra_engine::Time;
 use zabra_engine::front::{Feed, Upstream};
 use zabra_engine::state::ApplyError;
 use zabra_engine::store::{Chore, Done, LogWrite, StoreError};
-use zabra_engine::tree::{CommitMark, Totals};
+use zabra_engine::tree::CommitMark;
 use zabra_engine::txn::Lane;
 use zabra_proto::Zxid;
 
-use crate::{MemberId, Message};
+use crate::{MemberId, Message, Roster};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
@@ -27,6 +27,10 @@ pub enum Input {
     /// The last [`Action::Write`] is durable.
     Written,
     Done(Done),
+    /// Have the leader make way for this member. Nothing happens unless that votes and is in sync.
+    HandOver(MemberId),
+    /// Take a snapshot, as soon as none is under way.
+    Snapshot,
     /// Hand over and seal the log. [`Action::Exit`] follows.
     Stop,
 }
@@ -36,6 +40,9 @@ pub enum Action {
     Send(MemberId, Message),
     /// Close both channels and drop what is queued on them. No `LinkDown` is needed.
     HangUp(MemberId),
+    /// Whom to link to, and what the configuration files should say. It comes in the first step
+    /// and after each change. Links to others stay up, and nothing waits for the files.
+    Roster(Roster),
     Write(LogWrite),
     Chore(Chore),
     Feed(Lane, Feed),
@@ -66,28 +73,4 @@ pub enum Fault {
     BadTail(#[from] ApplyError),
     #[error("the leader's snapshot does not decode")]
     BadSnapshot,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// Without a leader, or still catching up with one.
-    Looking,
-    Leader,
-    Follower,
-    Observer,
-}
-
-/// A member's figures, as of its last commit.
-#[derive(Clone, Copy, Debug)]
-pub struct Summary {
-    pub mode: Mode,
-    pub epoch: u32,
-    pub committed: Zxid,
-    pub totals: Totals,
-    pub ephemerals: u64,
-    pub sessions: usize,
-    /// On the leader: all who follow it, and the voters and observers among them that have caught up.
-    pub learners: usize,
-    pub synced_followers: usize,
-    pub synced_observers: usize,
 }

@@ -11,7 +11,9 @@ use zabra_engine::tree::CommitMark;
 use zabra_engine::txn::{self, Batch, Change};
 use zabra_proto::Zxid;
 
-use crate::Position;
+use crate::meter::Meter;
+use crate::roster::Memberships;
+use crate::{Position, Settings};
 
 /// A batch, and this member's digest after it.
 #[derive(Clone)]
@@ -34,6 +36,8 @@ pub struct Journal {
     pub state: State,
     pub log: Log,
     pub growth: Growth,
+    pub memberships: Memberships,
+    pub meter: Meter,
     /// Up to here the log cannot be relied on to be read back.
     unreadable_until: Zxid,
     /// The last zxid appended. A leader's state runs ahead of it while a batch is forming.
@@ -48,19 +52,28 @@ pub struct Journal {
 
 impl Journal {
     /// `tail` is in the log already, and follows `state`.
-    pub fn new(state: State, log: Log, tail: &[Batch], window: usize) -> Result<Self, ApplyError> {
+    pub fn new(
+        state: State,
+        log: Log,
+        tail: &[Batch],
+        settings: &Settings,
+        meter: Meter,
+    ) -> Result<Self, ApplyError> {
         let mut journal = Journal {
             state,
             growth: Growth::default(),
+            memberships: Memberships::new(settings),
+            meter,
             unreadable_until: Zxid::ZERO,
             last: log.durable(),
             log,
             recent: VecDeque::new(),
             recent_bytes: 0,
-            window,
+            window: if settings.membership.is_some() { settings.window } else { 0 },
             uncommitted: VecDeque::new(),
             ensemble: 0,
         };
+        journal.learn_membership();
         for batch in tail {
             let mut outcomes = Outcomes::default();
             journal.state.apply(batch, &mut outcomes)?;
@@ -89,6 +102,17 @@ impl Journal {
         }
     }
 
+    /// For a state that is committed as a whole.
+    fn learn_membership(&mut self) {
+        self.state.take_config_changes();
+        self.memberships.on_truncated(Zxid::ZERO);
+        // Data converted from ZooKeeper has no id yet, and may well be meant for other machines.
+        let text = self.state.config().filter(|_| self.state.head().history().ensemble != 0);
+        if let Some(membership) = text.and_then(|text| self.memberships.parse(text)) {
+            self.memberships.on_proven(membership);
+        }
+    }
+
     pub fn position(&self) -> Position {
         let mut ends = self.state.head().history().epoch_ends;
         ends.push(self.last);
@@ -99,10 +123,14 @@ impl Journal {
     pub fn append(&mut self, batch: Batch, outcomes: Outcomes) {
         self.last = batch.last;
         self.log.append(batch.clone());
+        self.meter.on_appended(&batch, outcomes.len());
         self.remember(batch, outcomes);
     }
 
     fn remember(&mut self, batch: Batch, outcomes: Outcomes) {
+        for (zxid, text) in self.state.take_config_changes() {
+            self.memberships.on_logged(zxid, &text);
+        }
         self.growth.txns += outcomes.len() as u64;
         self.growth.bytes += batch.txns.len() as u64;
         self.uncommitted.push_back(outcomes);
@@ -116,7 +144,10 @@ impl Journal {
     }
 
     pub fn next_write(&mut self, now: Time) -> Option<LogWrite> {
-        self.log.next_write(now).inspect(|write| self.growth.bytes += write.overhead() as u64)
+        let write = self.log.next_write(now)?;
+        self.growth.bytes += write.overhead() as u64;
+        self.meter.on_write();
+        Some(write)
     }
 
     /// Whether the log is expected to give back what follows `zxid`.
@@ -158,6 +189,8 @@ impl Journal {
         self.state.roll_back(zxid);
         self.log.truncate(zxid);
         self.last = zxid;
+        self.memberships.on_truncated(zxid);
+        self.meter.on_history_cut();
         for outcomes in &mut self.uncommitted {
             outcomes.split_off_after(zxid);
         }
@@ -182,6 +215,8 @@ impl Journal {
         }
         let mark = self.state.commit(zxid);
         self.log.mark_committed(zxid);
+        self.memberships.on_committed(zxid);
+        self.meter.on_committed(zxid, shown.iter().map(Outcomes::len).sum());
         self.learn_ensemble();
         (shown, mark)
     }
@@ -193,6 +228,8 @@ impl Journal {
         (self.recent, self.recent_bytes, self.uncommitted, self.growth) = Default::default();
         let old = std::mem::replace(&mut self.state, state);
         self.learn_ensemble();
+        self.learn_membership();
+        self.meter.on_history_cut();
         old
     }
 

@@ -8,6 +8,8 @@
 //!    follower what it lacks: after a DIFF, a TRUNC or a SNAP. Acknowledgements count only from
 //!    the marker on, so committing it commits the whole history.
 //! 4. **Broadcast.** The same stream goes on, with the clients' writes.
+//!
+//! What a quorum is, and how that changes, is in `roster.rs`.
 
 mod election;
 mod follower;
@@ -15,15 +17,23 @@ mod health;
 mod interface;
 mod journal;
 mod leader;
+mod learner;
 mod member;
 mod message;
+mod meter;
 mod origin;
 mod peers;
+mod relay;
 mod replica;
+mod roster;
 mod settings;
 mod snapshots;
+mod summary;
 
-pub use interface::{Action, Clock, Fault, Input, Mode, Summary};
+pub use interface::{Action, Clock, Fault, Input};
 pub use message::{Body, Channel, Message, Payload, Position, Stance, Status};
 pub use replica::Replica;
-pub use settings::{MemberId, Settings, Slices, SnapshotRules};
+pub use roster::Roster;
+pub use settings::{Settings, Slices, SnapshotRules};
+pub use summary::{Figures, LearnerSummary, Mode, Phase, Samples, Seat, Summary};
+pub use zabra_membership::{Address, Limits, MemberId, Membership, Server};

@@ -7,10 +7,11 @@ use zabra_engine::front::Feed;
 use zabra_engine::store::{Chore, Promise};
 use zabra_proto::Zxid;
 
+use crate::election::Backoff;
 use crate::journal::Journal;
 use crate::origin::Origin;
 use crate::peers::Peers;
-use crate::{Action, Body, MemberId, Message, Settings};
+use crate::{Action, Body, MemberId, Message, Roster, Settings};
 
 pub struct Member {
     pub settings: Settings,
@@ -28,10 +29,31 @@ pub struct Member {
     pub is_installing: bool,
     /// Since when it has heard a quorum of voters, and none that has any history.
     pub no_history_since: Option<Time>,
+    /// Whom it has made way for as leader, and until when it says so.
+    pub successor: Option<(MemberId, Time)>,
+    pub backoff: Backoff,
     pub actions: Vec<Action>,
 }
 
 impl Member {
+    #[inline]
+    pub fn roster(&self) -> &Roster {
+        self.journal.memberships.roster()
+    }
+
+    pub fn votes(&self) -> bool {
+        self.roster().votes(self.settings.id)
+    }
+
+    /// Whether `id` may be a voter for all that this member knows: it may have missed a change.
+    pub fn may_vote(&self, id: MemberId) -> bool {
+        self.settings.is_dynamic() || self.roster().votes(id)
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.roster().rests_on(self.settings.id) && self.roster().latest().servers().len() == 1
+    }
+
     pub fn send(&mut self, peer: MemberId, turn: u64, body: Body) {
         self.actions.push(Action::Send(peer, Message { turn, body }));
     }

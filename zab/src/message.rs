@@ -29,6 +29,10 @@ pub enum Body {
     Status {
         status: Status,
     },
+    /// A committed membership, for a peer whose status names an older one.
+    Members {
+        text: Payload,
+    },
 
     // From a follower.
     /// The sender has promised `epoch` on disk, and all of its history is durable.
@@ -60,8 +64,16 @@ pub enum Body {
     Pong {
         round: u64,
     },
+    HandOver {
+        to: MemberId,
+    },
+    /// The sender asks to pass on an observer's writes.
+    Attach {
+        observer: MemberId,
+        ticket: u64,
+    },
 
-    // From a leader.
+    // From a leader, or from a follower to the observers that it serves.
     /// Drop whatever is after `from`. Serve once `ready_at` is committed.
     Diff {
         from: Zxid,
@@ -101,6 +113,14 @@ pub enum Body {
     Ping {
         round: u64,
     },
+    /// From now on, the observer's writes are taken from this follower alone.
+    Attached {
+        ticket: u64,
+    },
+    /// The observer's writes come another way by now.
+    Detached {
+        observer: MemberId,
+    },
 }
 tagged_record!(Body {
     1 => Status { status },
@@ -119,6 +139,11 @@ tagged_record!(Body {
     14 => Ping { round },
     15 => Offer { zxid },
     16 => Refuse {},
+    17 => Members { text },
+    18 => HandOver { to },
+    19 => Attach { observer, ticket },
+    20 => Attached { ticket },
+    21 => Detached { observer },
 });
 
 impl Body {
@@ -132,6 +157,8 @@ impl Body {
                 | Body::Submit { .. }
                 | Body::Barrier { .. }
                 | Body::Pong { .. }
+                | Body::HandOver { .. }
+                | Body::Attach { .. }
         )
     }
 }
@@ -140,6 +167,8 @@ impl Message {
     pub fn channel(&self) -> Channel {
         match self.body {
             Body::Status { .. }
+            | Body::Members { .. }
+            | Body::HandOver { .. }
             | Body::Barrier { .. }
             | Body::Confirm { .. }
             | Body::Ping { .. }
@@ -159,8 +188,42 @@ pub struct Status {
     pub ensemble: u64,
     /// Whether it may have lost writes that it acknowledged.
     pub blank: bool,
+    /// The version of the newest membership that it knows to be committed, if it takes any.
+    pub version: Option<Zxid>,
+    /// Whom it has just made way for as leader.
+    pub successor: Option<MemberId>,
 }
-record!(Status { stance, epoch, last, ensemble, blank });
+
+/// A status ends its message. So an older member passes over fields that were added since, and a
+/// newer one finds them missing.
+impl<'a> Record<'a> for Status {
+    fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
+        Ok(Status {
+            stance: reader.get()?,
+            epoch: reader.get()?,
+            last: reader.get()?,
+            ensemble: reader.get()?,
+            blank: reader.get()?,
+            version: read_added(reader)?,
+            successor: read_added(reader)?,
+        })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.put(self.stance).put(self.epoch).put(self.last).put(self.ensemble).put(self.blank);
+        write_added(self.version, out);
+        write_added(self.successor, out);
+    }
+}
+
+fn read_added<'a, T: Record<'a>>(reader: &mut Reader<'a>) -> Result<Option<T>, Malformed> {
+    (!reader.rest().is_empty() && reader.get()?).then(|| reader.get()).transpose()
+}
+
+fn write_added<'a>(field: Option<impl Record<'a>>, out: &mut Vec<u8>) {
+    out.put(field.is_some());
+    field.iter().for_each(|field| field.write(out));
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stance {
@@ -244,6 +307,18 @@ mod tests {
     fn position(committed: (u32, u32), ends: &[(u32, u32)]) -> Position {
         let zxid = |&(epoch, counter): &(u32, u32)| Zxid::new(epoch, counter);
         Position { committed: zxid(&committed), ends: ends.iter().map(zxid).collect() }
+    }
+
+    #[test]
+    fn a_status_of_the_first_release_is_read() {
+        let mut bytes = Vec::new();
+        bytes.put(Stance::Leading).put(3u32).put(Zxid(7)).put(9u64).put(false);
+        let old: Status = Reader::new(&bytes).get().unwrap();
+        assert_eq!((old.ensemble, old.version, old.successor), (9, None, None));
+
+        let (new, mut longer) = (Status { successor: Some(2), ..old }, Vec::new());
+        assert!(longer.put(new).starts_with(&bytes));
+        assert_eq!(Reader::new(&longer).get(), Ok(new));
     }
 
     #[test]

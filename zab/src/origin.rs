@@ -4,11 +4,16 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use zabra_engine::front::{Barrier, Feed, Upstream};
+use zabra_engine::front::{Barrier, Upstream};
 use zabra_engine::txn::{self, Lane, Serial};
 use zabra_proto::{SessionId, Zxid};
 
-use crate::Action;
+/// Who waits for a barrier.
+pub enum Asker {
+    Core(Lane),
+    /// An observer that this member serves, by the ticket of its stream.
+    Observer(u64),
+}
 
 struct Submitted {
     first: u64,
@@ -26,7 +31,7 @@ pub struct Origin {
     sent: u64,
     answered: u64,
 
-    barriers: VecDeque<(u64, Lane, Barrier)>,
+    barriers: VecDeque<(u64, Asker, Barrier)>,
     barriers_numbered: u64,
     barriers_sent: u64,
     /// The leader's answers, each waiting for its zxid to be committed here.
@@ -65,9 +70,13 @@ impl Origin {
             self.submitted.push_back(Submitted { first, last: self.numbered, submissions });
         }
         if let Some(barrier) = barrier {
-            self.barriers_numbered += 1;
-            self.barriers.push_back((self.barriers_numbered, lane, barrier));
+            self.add_barrier(Asker::Core(lane), barrier);
         }
+    }
+
+    pub fn add_barrier(&mut self, asker: Asker, barrier: Barrier) {
+        self.barriers_numbered += 1;
+        self.barriers.push_back((self.barriers_numbered, asker, barrier));
     }
 
     /// The leader is gone, and with it all that it was sent.
@@ -105,16 +114,14 @@ impl Origin {
         self.confirmations.push_back((number, zxid));
     }
 
-    /// Tells the cores of the barriers that `committed` lets through.
-    pub fn release_barriers(&mut self, committed: Zxid, actions: &mut Vec<Action>) {
-        while let Some((confirmed, _)) =
-            self.confirmations.pop_front_if(|(_, zxid)| *zxid <= committed)
-        {
-            while let Some((_, lane, barrier)) =
-                self.barriers.pop_front_if(|(number, ..)| *number <= confirmed)
-            {
-                actions.push(Action::Feed(lane, Feed::Confirmed(barrier.ticket)));
-            }
+    /// The next barrier that `committed` lets through, and its ticket.
+    pub fn next_released(&mut self, committed: Zxid) -> Option<(Asker, u64)> {
+        loop {
+            let &(confirmed, _) = self.confirmations.front().filter(|one| one.1 <= committed)?;
+            match self.barriers.pop_front_if(|(number, ..)| *number <= confirmed) {
+                Some((_, asker, barrier)) => return Some((asker, barrier.ticket)),
+                None => self.confirmations.pop_front(),
+            };
         }
     }
 }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use zabra_engine::Time;
+use zabra_proto::Zxid;
 
-use crate::{Action, Body, MemberId, Message, Status};
+use crate::{Action, Body, MemberId, Membership, Message, Payload, Status};
 
 /// Several can be late or lost before a peer counts as gone.
 const HEARTBEATS_PER_TIMEOUT: u32 = 8;
@@ -18,6 +19,7 @@ struct Link {
     /// What it was last told, and when.
     told: Option<(u64, Status)>,
     told_at: Time,
+    told_version: Zxid,
 }
 
 pub struct Peers {
@@ -45,6 +47,7 @@ impl Peers {
             is_foreign: false,
             told,
             told_at: now,
+            told_version: Zxid::ZERO,
         });
     }
 
@@ -97,6 +100,18 @@ impl Peers {
                 (link.told, link.told_at) = (Some((turn, status)), now);
                 let body = Body::Status { status };
                 actions.push(Action::Send(link.peer, Message { turn, body }));
+            }
+        }
+    }
+
+    /// Sends a committed membership to those who have yet to hear of it.
+    pub fn spread(&mut self, membership: &Membership, actions: &mut Vec<Action>) {
+        for link in &mut self.links {
+            let known = link.status.and_then(|(_, status)| status.version);
+            if known.is_some_and(|known| known.max(link.told_version) < membership.version) {
+                link.told_version = membership.version;
+                let body = Body::Members { text: Payload(membership.to_string().into()) };
+                actions.push(Action::Send(link.peer, Message { turn: 0, body }));
             }
         }
     }

@@ -3,16 +3,19 @@ use std::time::Duration;
 use zabra_engine::state::{Rules, SweepRules};
 use zabra_engine::txn::Lane;
 
-/// The `N` of a `server.N` line.
-pub type MemberId = u32;
+use crate::{Limits, MemberId, Membership};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub id: MemberId,
-    pub voters: Vec<MemberId>,
-    pub observers: Vec<MemberId>,
-    /// What `/zookeeper/config` holds.
-    pub config_text: Vec<u8>,
+    /// What the configuration files say, or `None` for a standalone server. It may lack `id`.
+    pub membership: Option<Membership>,
+    /// `None` unless `reconfigEnabled` is set. If it is, every member must keep a log.
+    pub reconfig: Option<Limits>,
+    /// Whether this member, while it is an observer, gets the history from a follower.
+    pub observer_masters: bool,
+    /// Whether members without data may found an ensemble that no operator has initialised.
+    pub creates_data: bool,
     /// How many connection cores there are.
     pub lanes: Lane,
 
@@ -57,15 +60,8 @@ pub struct Slices {
 }
 
 impl Settings {
-    pub fn quorum(&self) -> usize {
-        self.voters.len() / 2 + 1
-    }
-
-    pub fn votes(&self, id: MemberId) -> bool {
-        self.voters.contains(&id)
-    }
-
-    pub fn is_alone(&self) -> bool {
-        self.voters.len() + self.observers.len() == 1
+    /// Whether the membership is the history's to decide.
+    pub(crate) fn is_dynamic(&self) -> bool {
+        self.membership.is_some() && self.reconfig.is_some()
     }
 }

@@ -35,7 +35,7 @@ pub struct Snapshots {
     /// The journal's growth when it was last seen to change, and when that was.
     seen: (u64, Time),
     is_worthwhile: bool,
-    replay_was_long: bool,
+    is_requested: bool,
     /// The oldest snapshot from which on this process has verified all.
     verified: Option<SnapshotName>,
     purge_wanted: bool,
@@ -54,11 +54,16 @@ impl Snapshots {
             phase: Phase::Idle,
             seen: (0, now),
             is_worthwhile: false,
-            replay_was_long: replayed > 64 * MIB,
+            is_requested: replayed > 64 * MIB,
             verified,
             purge_wanted: false,
             next_purge: now,
         }
+    }
+
+    /// It comes to nothing if the last snapshot holds everything.
+    pub fn request(&mut self) {
+        self.is_requested = true;
     }
 
     pub fn next_chore(
@@ -75,7 +80,7 @@ impl Snapshots {
         journal.log.pace(if is_overdue { BRAKE } else { Duration::ZERO });
         self.is_worthwhile = load.is_worth_idle_time();
 
-        let is_due = std::mem::take(&mut self.replay_was_long)
+        let is_due = (self.is_requested && journal.growth.bytes > 0)
             || journal.growth.is_suspect
             || load.exceeds(1)
             || self.rules.after_txns.is_some_and(|limit| journal.growth.txns >= limit)
@@ -85,13 +90,14 @@ impl Snapshots {
             journal.state.freeze();
             (journal.growth, self.phase) = (Default::default(), Phase::Frozen(now));
         }
+        self.is_requested &= journal.growth.bytes > 0;
         if !matches!(self.phase, Phase::Frozen(at) if at <= now) {
             return None;
         }
         // Replay starts from the snapshot's zxid, so the log must reach it.
         let job = journal.state.snapshot_job().filter(|job| job.zxid <= journal.log.durable());
         self.phase = if job.is_some() { Phase::Writing } else { Phase::Frozen(now + POLL) };
-        job.map(|job| Chore::Snapshot {
+        job.inspect(|_| journal.meter.on_snapshot_begun()).map(|job| Chore::Snapshot {
             segment: journal.log.segment_after(job.zxid),
             hash_key: random.u128(..).to_be_bytes(),
             job,
@@ -110,6 +116,7 @@ impl Snapshots {
             (_, Ok((name, snapshot))) => {
                 tracing::info!("wrote {name}, of {} bytes", snapshot.bytes().len());
                 journal.state.rebase(snapshot);
+                journal.meter.on_snapshot_written(name.zxid);
                 self.verified.get_or_insert(name);
                 self.purge_wanted = self.rules.purge_interval.is_some();
             }

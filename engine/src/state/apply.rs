@@ -5,8 +5,9 @@ use zabra_proto::{ErrorCode, EventType, MultiHeader, OpCode, Zxid, path};
 
 use super::descendants::counting_ancestors;
 use super::hidden::{self, Session};
-use super::{CONFIG_NODE, State, Undo};
+use super::{State, Undo};
 use crate::outcome::{Effect, Outcomes};
+use crate::submission::LOCAL;
 use crate::tree::{Body, Conflict, Lifetime, Meta, PREFETCH_GROUP};
 use crate::txn::{self, Batch, Change, Header, Serial, Txn};
 
@@ -143,8 +144,11 @@ impl State {
                 outcomes.reply(|reply| _ = reply.put(node.meta.stat()));
             }
             Change::Check { .. } => {}
-            Change::OpenSession { timeout_ms, password } => {
-                self.facts.last_session = session.0 << 8 >> 8;
+            Change::OpenSession { timeout_ms, password }
+            | Change::UpgradeSession { timeout_ms, password } => {
+                if let Change::OpenSession { .. } = change {
+                    self.facts.last_session = session.0 << 8 >> 8;
+                }
                 self.tree.add_key(zxid, &hidden::session_key(session))?;
                 self.store_session(
                     zxid,
@@ -154,13 +158,17 @@ impl State {
             }
             Change::ResumeSession { timeout_ms } => {
                 let old = self.head().session(session).ok_or(Conflict)?;
-                let generation = old.generation.wrapping_add(1);
+                let generation = old.generation.wrapping_add(1) % LOCAL;
                 outcomes.supersede(session);
                 self.store_session(zxid, Session { timeout_ms, generation, ..old }, outcomes)?;
             }
             Change::CloseSession => self.close_session(zxid, session, outcomes)?,
             Change::NewEpoch { ensemble, config } => {
                 self.start_epoch(header, ensemble, config, outcomes)?
+            }
+            Change::Reconfig { config } => {
+                let stat = self.set_config(header, config, outcomes)?;
+                outcomes.reply(|reply| _ = reply.put(config).put(stat));
             }
             Change::Failed { error } => outcomes.fail(error),
             Change::FailedMulti { operations, failed_at, error } => outcomes.reply(|reply| {
@@ -272,16 +280,8 @@ impl State {
         history.epoch_ends.drain(..history.epoch_ends.len().saturating_sub(EPOCH_ENDS_KEPT));
         self.tree.store(header.zxid, hidden::HISTORY, history)?;
 
-        if self.head().get(CONFIG_NODE).ok_or(Conflict)?.data() != Some(config) {
-            let body = Body { data: Some(Some(config)), acl: None };
-            let node = self.tree.update(header.zxid, CONFIG_NODE, body, |meta| {
-                (meta.mzxid, meta.mtime, meta.version) = (header.zxid.0, header.time, -1);
-            })?;
-            outcomes.effect(Effect {
-                event: EventType::DataChanged,
-                path: CONFIG_NODE,
-                acl: node.acl(),
-            });
+        if self.config() != Some(config) {
+            self.set_config(header, config, outcomes)?;
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ const SEQUENCE_WARNING: i32 = i32::MAX - (1 << 28);
 #[derive(Clone, Copy)]
 pub(super) struct Caller<'a> {
     pub session: SessionId,
+    pub is_local: bool,
     pub credentials: Credentials<'a>,
     pub rules: Rules,
     /// The transaction before the caller's.
@@ -23,7 +24,7 @@ pub(super) struct Caller<'a> {
 
 impl Caller<'_> {
     #[inline]
-    fn needs(&self, perms: i32, node: &Node) -> Result<(), ErrorCode> {
+    pub fn needs(&self, perms: i32, node: &Node) -> Result<(), ErrorCode> {
         require(self.rules.skip_acl || self.credentials.may(perms, node.acl()), NoAuth)
     }
 }
@@ -127,7 +128,7 @@ impl State {
     }
 
     #[inline]
-    fn existing(&self, path: &[u8]) -> Result<Node<'_>, ErrorCode> {
+    pub(super) fn existing(&self, path: &[u8]) -> Result<Node<'_>, ErrorCode> {
         self.head().node(path).ok_or(NoNode)
     }
 }
@@ -142,6 +143,7 @@ fn lifetime(create: &Create, mode: CreateMode, caller: &Caller) -> Result<Lifeti
     }
     Ok(match create.opcode {
         OpCode::CreateContainer => Lifetime::Container,
+        _ if mode.is_ephemeral() && caller.is_local => return Err(EphemeralOnLocalSession),
         _ if mode.is_ephemeral() => Lifetime::Session(caller.session),
         _ => Lifetime::Persistent,
     })

@@ -33,6 +33,10 @@ impl Expiry {
         self.deadlines.contains_key(&session)
     }
 
+    pub fn deadlines(&self) -> impl Iterator<Item = (SessionId, Time)> {
+        self.deadlines.iter().map(|(&session, &deadline)| (session, deadline))
+    }
+
     pub fn next_deadline(&self) -> Option<Time> {
         self.by_deadline.keys().next().copied()
     }

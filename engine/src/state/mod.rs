@@ -3,6 +3,7 @@
 mod apply;
 mod check;
 mod close;
+mod config;
 mod descendants;
 mod expiry;
 mod hidden;
@@ -34,6 +35,10 @@ use crate::txn::{Origin, Serial};
 const CONFIG_NODE: &[u8] = b"/zookeeper/config";
 /// The nodes of a fresh tree. They cannot be deleted.
 const FIXED_NODES: [&[u8]; 4] = [path::ROOT, b"/zookeeper", quota::ROOT, CONFIG_NODE];
+
+/// As in ZooKeeper, the digest at every 128th zxid is kept, for the last 1024 of them.
+const DIGEST_INTERVAL: u64 = 128;
+const DIGESTS_KEPT: usize = 1024;
 
 /// The settings that decide which writes succeed. Only the leader's count.
 #[derive(Clone, Copy, Debug, Default)]
@@ -83,6 +88,8 @@ pub struct State {
     local: Option<Origin>,
     /// Writes come in runs from one connection, whose session is then looked up once.
     checked_session: Option<(SessionId, u32)>,
+    config_changes: Vec<(Zxid, Vec<u8>)>,
+    digests: VecDeque<(Zxid, u64)>,
 }
 
 impl State {
@@ -111,6 +118,8 @@ impl State {
             freeze: None,
             local: None,
             checked_session: None,
+            config_changes: Vec::new(),
+            digests: VecDeque::new(),
         }
     }
 
@@ -141,6 +150,11 @@ impl State {
     /// The digest of the tree with every transaction applied, committed or not.
     pub fn digest(&self) -> u64 {
         self.staged.as_ref().map_or(self.tree.totals(), |staged| staged.before.tree.totals).digest
+    }
+
+    /// The digests at some committed zxids, the same on every member, oldest first.
+    pub fn recent_digests(&self) -> impl Iterator<Item = (Zxid, u64)> {
+        self.digests.iter().copied()
     }
 
     pub fn ephemeral_count(&self) -> u64 {
@@ -175,7 +189,14 @@ impl State {
             true => self.undo.len(),
             false => self.undo.partition_point(|undo| undo.facts.zxid <= zxid).saturating_sub(1),
         };
-        self.undo.drain(..settled);
+        for Undo { facts, tree, .. } in self.undo.drain(..settled) {
+            if facts.zxid.0.is_multiple_of(DIGEST_INTERVAL) && facts.zxid > Zxid::ZERO {
+                if self.digests.len() == DIGESTS_KEPT {
+                    self.digests.pop_front();
+                }
+                self.digests.push_back((facts.zxid, tree.totals.digest));
+            }
+        }
         self.tree.commit(self.committed())
     }
 
@@ -195,6 +216,7 @@ impl State {
             }
         }
         self.checked_session = None;
+        self.config_changes.retain(|&(changed, _)| changed <= zxid);
         if self.freeze.as_ref().is_some_and(|freeze| freeze.zxid > zxid) {
             self.freeze = Some(self.describe());
         }

@@ -8,7 +8,7 @@ use super::check::{Caller, Scratch, require};
 use super::{Rules, State};
 use crate::access::Credentials;
 use crate::outcome::Outcomes;
-use crate::submission::{Command, Submission};
+use crate::submission::{Command, LOCAL, Submission};
 use crate::txn::{Change, Header, Serial};
 
 /// The place and time that a transaction gets.
@@ -47,12 +47,13 @@ impl State {
                 header.xid = xid;
                 let write = Write::read_body(opcode, &mut Reader::new(body))
                     .or(Err(ErrorCode::MarshallingError));
-                let write = self.check_session(session, generation).and(write);
+                let write = self.check_writer(session, generation).and(write);
                 self.order_write(
                     &header,
                     write,
                     &Caller {
                         session,
+                        is_local: generation == LOCAL,
                         credentials: Credentials(credentials),
                         rules,
                         previous: self.zxid(),
@@ -64,6 +65,17 @@ impl State {
             Command::Open { timeout_ms, password } => {
                 header.session = self.next_session_id(serial.origin.member, stamp.time);
                 Change::OpenSession { timeout_ms, password }
+            }
+            Command::Upgrade { timeout_ms, password } => match self.head().session(session) {
+                None if session != SessionId::NONE => {
+                    Change::UpgradeSession { timeout_ms, password }
+                }
+                _ => Change::Failed { error: ErrorCode::SessionExpired },
+            },
+            // It takes an ensemble: see `order_reconfig`.
+            Command::Reconfig { xid, .. } => {
+                header.xid = xid;
+                Change::Failed { error: ErrorCode::Unimplemented }
             }
             Command::Resume { timeout_ms, password } => match self.head().session(session) {
                 Some(held) if held.password.ct_eq(password).into() => {
@@ -106,6 +118,7 @@ impl State {
         let change = match write {
             Ok(Write::One(op)) => self.check(op, caller, &mut draft.scratch),
             Ok(Write::Multi(ops)) => return self.order_multi(header, ops, caller, draft),
+            Ok(Write::CloseSession) if caller.is_local => Err(ErrorCode::SessionExpired),
             Ok(Write::CloseSession) => Ok(Change::CloseSession),
             Err(error) => Err(error),
         };
@@ -114,7 +127,7 @@ impl State {
     }
 
     #[inline]
-    fn record(
+    pub(super) fn record(
         &mut self,
         header: &Header,
         change: Change,
@@ -166,6 +179,11 @@ impl State {
             outcomes.reply(|reply| _ = reply.put(MultiHeader::END));
         }
         frame::finish(txns, start);
+    }
+
+    #[inline]
+    pub(super) fn check_writer(&mut self, id: SessionId, generation: u32) -> Result<(), ErrorCode> {
+        if generation == LOCAL { Ok(()) } else { self.check_session(id, generation) }
     }
 
     #[inline]

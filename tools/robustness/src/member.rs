@@ -10,7 +10,8 @@ use zabra_engine::store::{BLOCK, LogSettings, Store};
 use zabra_proto::jute::Put;
 use zabra_proto::{ConnectRequest, frame};
 use zabra_zab::{
-    Action, Clock, Fault, Input, MemberId, Message, Replica, Settings, Slices, SnapshotRules,
+    Action, Clock, Fault, Input, MemberId, Membership, Message, Replica, Settings, Slices,
+    SnapshotRules,
 };
 
 use crate::MemoryDisk;
@@ -74,6 +75,7 @@ impl Member {
             Action::Chore(chore) => return Some(Input::Done(self.store.perform(chore))),
             Action::Send(peer, message) => self.outbox.push_back((peer, message)),
             Action::HangUp(peer) => self.hung_up.push(peer),
+            Action::Roster(_) => {}
             Action::Feed(_, feed) => self.feed.push_back(feed),
             Action::Publish(mark) => mark.publish(),
             Action::Exit(exit) => self.exit = Some(exit),
@@ -126,9 +128,13 @@ fn clock(now: Time) -> Clock {
 fn settings(id: MemberId, voters: MemberId) -> Settings {
     Settings {
         id,
-        voters: (1..=voters).collect(),
-        observers: Vec::new(),
-        config_text: Vec::new(),
+        membership: (voters > 1).then(|| {
+            let lines = (1..=voters).map(|id| (format!("server.{id}"), format!("zk{id}:1:2")));
+            Membership::from_lines(lines).expect("the lines are well formed")
+        }),
+        reconfig: None,
+        observer_masters: false,
+        creates_data: true,
         lanes: 1,
         tick: SECOND,
         init_limit: 5 * SECOND,

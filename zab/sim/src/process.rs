@@ -195,6 +195,7 @@ impl Cluster {
                 self.counts[Count::HangUps] += 1;
                 self.hang_up(id, peer, true);
             }
+            Action::Roster(_) => {}
             Action::Write(write) => process.storage.start_write(write),
             Action::Chore(chore) => process.storage.add(chore),
             Action::Feed(lane, feed) => self.feed(id, lane, feed),

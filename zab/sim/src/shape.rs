@@ -6,7 +6,7 @@ use zabra_engine::front;
 use zabra_engine::state::{Rules, SweepRules};
 use zabra_engine::store::{BLOCK, LogSettings};
 use zabra_engine::txn::Lane;
-use zabra_zab::{MemberId, Settings, Slices, SnapshotRules};
+use zabra_zab::{MemberId, Membership, Settings, Slices, SnapshotRules};
 
 pub const LEADER_TIMEOUT: Duration = Duration::from_millis(200);
 pub const SYNC_LIMIT: Duration = Duration::from_millis(300);
@@ -96,12 +96,15 @@ impl Shape {
     }
 
     pub(crate) fn replica_settings(&self, id: MemberId) -> Settings {
-        let (voters, observers) = self.members().partition(|&member| member <= self.voters);
+        let role = |id| if id <= self.voters { "participant" } else { "observer" };
+        let lines =
+            self.members().map(|id| (format!("server.{id}"), format!("zk{id}:1:2:{}", role(id))));
         Settings {
             id,
-            voters,
-            observers,
-            config_text: b"version=0".to_vec(),
+            membership: Membership::from_lines(lines).ok(),
+            reconfig: None,
+            observer_masters: false,
+            creates_data: true,
             lanes: self.lanes,
             tick: TICK,
             init_limit: INIT_LIMIT,

@@ -1,26 +1,35 @@
 //! Standing for election, and leading.
 
-mod learner;
+mod reconfig;
 mod rounds;
 mod sequencer;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use zabra_engine::Time;
 use zabra_engine::store::{Span, StoreError};
 use zabra_engine::txn::Batch;
 use zabra_proto::{SessionId, Zxid};
 
-use self::learner::Learner;
 use self::rounds::{Rounds, Waiter};
 use self::sequencer::Sequencer;
 use crate::election::{self, Backer};
+use crate::learner::Learner;
 use crate::member::Member;
 use crate::peers::same_ensemble;
-use crate::{Body, Fault, MemberId, Stance, Summary};
+use crate::{Body, Fault, MemberId, Phase, Stance};
+
+/// How long a leader that makes way waits for its last writes to commit.
+pub const HANDOVER_LIMIT: Duration = Duration::from_millis(200);
 
 pub struct Leader {
     marker: Zxid,
     since: Time,
     learners: Vec<Learner>,
+    /// Who passes on each member's writes: itself, or a follower that serves it. Writes that were
+    /// delayed on an earlier way must not be taken for new ones.
+    routes: BTreeMap<MemberId, MemberId>,
     rounds: Rounds,
     /// There once enough voters have promised the epoch.
     sequencer: Option<Sequencer>,
@@ -29,7 +38,8 @@ pub struct Leader {
     /// The furthest that a follower may have committed on an offer.
     offered: Zxid,
     /// From then on, new writes are left for the next leader.
-    pub retiring_since: Option<Time>,
+    retiring_since: Option<Time>,
+    successor: Option<MemberId>,
 }
 
 impl Leader {
@@ -39,16 +49,26 @@ impl Leader {
             marker: Zxid::new(epoch, member.settings.first_counter),
             since: member.now,
             learners: Vec::new(),
+            routes: BTreeMap::new(),
             rounds: Rounds::default(),
             sequencer: None,
             is_established: false,
             offered: Zxid::ZERO,
             retiring_since: None,
+            successor: None,
         }
     }
 
     pub fn stance(&self) -> Stance {
         if self.sequencer.is_some() { Stance::Leading } else { Stance::Standing }
+    }
+
+    pub fn phase(&self) -> Phase {
+        match self.sequencer {
+            None => Phase::Discovery,
+            Some(_) if self.is_established => Phase::Broadcast,
+            Some(_) => Phase::Synchronization,
+        }
     }
 
     pub fn is_established(&self) -> bool {
@@ -64,11 +84,10 @@ impl Leader {
         if let Body::Follow { epoch, ensemble, blank, position } = body {
             if epoch == self.marker.epoch() && same_ensemble(ensemble, member.journal.ensemble()) {
                 let mut learner = Learner::new(member, from, turn, blank, position);
-                // It has missed the round under way, which may need it.
-                let round = self.rounds.request();
-                if learner.votes && blank && self.sequencer.is_some() {
-                    learner.awaits_round = Some(round);
+                if blank && self.sequencer.is_some() {
+                    learner.awaits_round = Some(self.rounds.request());
                 }
+                self.routes.insert(from, from);
                 self.drop_learner(from);
                 self.learners.push(learner);
             }
@@ -77,30 +96,54 @@ impl Leader {
         let learner = self.learners.iter_mut().find(|one| (one.id, one.turn) == (from, turn));
         let (Some(learner), Some(sequencer)) = (learner, &mut self.sequencer) else { return };
         match body {
-            Body::Ack { zxid } => learner.on_ack(member, zxid),
-            Body::Stored { length } => learner.on_stored(member.now, length),
-            Body::Pong { round } => learner.ponged = round,
-            Body::Dispute {} if learner.is_taking_snapshot() => {
-                // Writing the next snapshot verifies this one, and stops the leader if it is bad.
-                member.journal.growth.is_suspect = true;
-                member.hang_up(from, "it found the snapshot damaged");
-            }
-            Body::Dispute {} => {
-                tracing::error!("the state of member {from} differs from the leader's");
-                learner.disputes = true;
-            }
             Body::Submit { .. } if self.retiring_since.is_some() => {}
-            Body::Submit { first, submissions } if first.origin.member == from => {
+            Body::Submit { first, submissions }
+                if self.routes.get(&first.origin.member) == Some(&from) =>
+            {
                 if sequencer.order(member, first, &submissions.0).is_err() {
                     member.hang_up(from, sequencer::BAD_SUBMISSIONS);
                 }
                 learner.awaited = member.journal.state.zxid();
             }
+            Body::Submit { first, .. } if first.origin.member != from => {
+                learner.send(member, Body::Detached { observer: first.origin.member })
+            }
+            Body::Attach { observer, ticket } if observer != member.settings.id => {
+                self.routes.insert(observer, from);
+                learner.send(member, Body::Attached { ticket });
+            }
             Body::Barrier { number, sessions } => {
                 self.on_barrier(member, (from, turn), number, sessions)
             }
-            body => member.hang_up(from, format_args!("it sent {body:?} to its leader")),
+            Body::HandOver { to } => self.hand_over(member, to),
+            body => learner.on_message(member, body),
         }
+    }
+
+    pub fn hand_over(&mut self, member: &Member, to: MemberId) {
+        let is_fit = |one: &Learner| one.id == to && one.is_synced() && !one.disputes;
+        if self.learners.iter().any(is_fit) && member.roster().latest().votes(to) {
+            tracing::info!("making way for member {to}, as asked");
+            self.successor = Some(to);
+            self.retire(member.now);
+        } else if to != member.settings.id {
+            tracing::warn!("not making way for member {to}, which is not a voter that is in sync");
+        }
+    }
+
+    /// It drops forwarded writes from now on, so there is no way back.
+    pub fn retire(&mut self, since: Time) {
+        self.retiring_since.get_or_insert(since);
+    }
+
+    /// Whether it has been retiring, and nothing is left that is worth the wait.
+    pub fn has_retired(&self, member: &Member) -> bool {
+        let last = member.journal.state.zxid();
+        let lags = |one: &Learner| Some(one.id) == self.successor && one.acked < last;
+        self.retiring_since.is_some_and(|since| {
+            (member.journal.committed() == last && !self.learners.iter().any(lags))
+                || member.now >= since + HANDOVER_LIMIT
+        })
     }
 
     fn on_barrier(
@@ -141,11 +184,18 @@ impl Leader {
         if self.sequencer.is_none() && !self.finish_discovery(member) {
             return Ok(());
         }
-        let disputes = self.learners.iter().filter(|one| one.counts() && one.disputes).count();
-        if disputes >= member.settings.quorum() {
+        if member.roster().is_quorum(|id| self.voter(id).is_some_and(|one| one.disputes)) {
             return Err(Fault::Diverged(member.journal.last()));
         }
+        let was_changing = member.roster().pending.is_some();
         self.commit(member);
+        if was_changing {
+            // If that committed the change, the new quorum may be further on.
+            self.commit(member);
+        }
+        if self.is_established && !member.votes() {
+            self.retire(member.now);
+        }
         self.offer(member);
         self.order_own(member)?;
         self.confirm(member);
@@ -159,25 +209,23 @@ impl Leader {
     }
 
     fn forget_departed(&mut self, member: &Member) {
-        self.learners.retain(|learner| {
-            let status = member.peers.status(learner.id);
-            member.peers.is_linked(learner.id)
-                && status.is_none_or(|(turn, _)| turn <= learner.turn)
-        });
+        self.learners.retain(|learner| learner.is_present(member));
     }
 
     fn finish_discovery(&mut self, member: &mut Member) -> bool {
         let last = member.journal.last();
-        let backs = |learner: &&Learner| learner.votes && learner.position.last() <= last;
-        let backers = self.learners.iter().filter(backs);
-        let backers = backers.map(|one| Backer { blank: one.blank, last: one.position.last() });
-        let trusted = backers.clone().filter(|backer| !backer.blank).count();
-        if member.unsettled > 0 || !election::suffices(member, backers) {
+        let backers = self.learners.iter().filter(|learner| learner.position.last() <= last);
+        let backers =
+            backers.map(|one| Backer { id: one.id, blank: one.blank, last: one.position.last() });
+        let backers = election::with_self(member, backers);
+        if member.unsettled > 0 || !election::suffices(member, &backers) {
             return false;
         }
         // Blank voters that were needed for this quorum cannot wait for another.
-        if trusted + usize::from(!member.is_blank()) >= member.settings.quorum() {
-            for learner in self.learners.iter_mut().filter(|one| one.votes && one.blank) {
+        let needs_blank =
+            !member.roster().is_quorum(|id| backers.iter().any(|one| one.id == id && !one.blank));
+        for learner in self.learners.iter_mut().filter(|learner| learner.blank) {
+            if !(needs_blank && member.roster().votes(learner.id)) {
                 learner.awaits_round = Some(self.rounds.request());
             }
         }
@@ -185,18 +233,28 @@ impl Leader {
         true
     }
 
-    /// The highest value that a quorum has reached. The leader is always part of it.
+    /// The learner that speaks for a voter, if one does.
+    #[inline]
+    fn voter(&self, id: MemberId) -> Option<&Learner> {
+        self.learners.iter().find(|learner| learner.id == id && learner.awaits_round.is_none())
+    }
+
+    /// Whether the leader and the learners that agree are a quorum.
+    #[inline]
+    fn has_quorum(&self, member: &Member, agrees: impl Fn(&Learner) -> bool) -> bool {
+        let own = member.settings.id;
+        member.roster().is_quorum(|id| id == own || self.voter(id).is_some_and(&agrees))
+    }
+
+    /// The highest value that a quorum and the leader have reached.
     fn quorum_at<T: Ord + Copy>(
         &self,
         member: &Member,
         own: T,
         reached: impl Fn(&Learner) -> T,
     ) -> Option<T> {
-        let others = self.learners.iter().filter(|learner| learner.counts()).map(&reached);
-        let is_backed = |&value: &T| {
-            1 + others.clone().filter(|&other| other >= value).count() >= member.settings.quorum()
-        };
-        others.clone().filter(|&other| other < own).chain([own]).filter(is_backed).max()
+        let values = self.learners.iter().map(&reached).filter(|&other| other < own).chain([own]);
+        values.filter(|&value| self.has_quorum(member, |learner| reached(learner) >= value)).max()
     }
 
     fn commit(&mut self, member: &mut Member) {
@@ -215,15 +273,17 @@ impl Leader {
     /// Spares a follower whose clients wait the trip from its disk to the leader and back.
     fn offer(&mut self, member: &mut Member) {
         let zxid = member.journal.log.durable();
-        let holders = self.learners.iter().filter(|one| one.counts() && one.acked >= zxid).count();
-        if zxid <= member.journal.committed() || holders + 2 < member.settings.quorum() {
-            return;
-        }
-        for learner in self.learners.iter_mut().filter(|one| one.counts() && one.is_synced()) {
-            let is_waiting = learner.awaited > learner.offered.max(member.journal.committed());
-            if is_waiting && learner.acked.max(learner.offered) < zxid {
-                (learner.offered, self.offered) = (zxid, zxid);
-                learner.send(member, Body::Offer { zxid });
+        let committed = member.journal.committed();
+        for index in 0..self.learners.len() {
+            let one = &self.learners[index];
+            let is_waiting = one.awaited > one.offered.max(committed) && one.is_synced();
+            if is_waiting
+                && one.acked.max(one.offered).max(committed) < zxid
+                && one.counts(member)
+                && self.has_quorum(member, |other| other.id == one.id || other.acked >= zxid)
+            {
+                one.send(member, Body::Offer { zxid });
+                (self.learners[index].offered, self.offered) = (zxid, zxid);
             }
         }
     }
@@ -235,6 +295,9 @@ impl Leader {
             self.on_barrier(member, (member.settings.id, 0), number, sessions);
         }
         let Some(sequencer) = &mut self.sequencer else { return Ok(()) };
+        let in_sync = self.learners.iter().filter(|one| one.is_synced() && !one.disputes);
+        sequencer.in_sync.clear();
+        sequencer.in_sync.extend(in_sync.map(|learner| learner.id).chain([member.settings.id]));
         if self.is_established && self.retiring_since.is_none() {
             while let Some((first, submissions)) = member.origin.next_submissions() {
                 let ordered = sequencer.order(member, first, &submissions);
@@ -250,18 +313,17 @@ impl Leader {
     }
 
     fn confirm(&mut self, member: &mut Member) {
-        if let Some(round) = self.rounds.start() {
-            for learner in self.learners.iter().filter(|learner| learner.counts()) {
+        let round = self.rounds.start();
+        let confirmed = self.quorum_at(member, round, |learner| learner.ponged);
+        for learner in &mut self.learners {
+            learner.awaits_round.take_if(|&mut awaited| Some(awaited) <= confirmed);
+            // One that has only just come to count is asked too, as the round may need it.
+            if learner.pinged < round && learner.counts(member) {
+                learner.pinged = round;
                 learner.send(member, Body::Ping { round });
             }
         }
-        let confirmed = self.quorum_at(member, self.rounds.latest(), |learner| learner.ponged);
         let Some(confirmed) = confirmed else { return };
-        for learner in &mut self.learners {
-            if learner.awaits_round.take_if(|round| *round <= confirmed).is_some() {
-                self.rounds.request();
-            }
-        }
         while let Some(Waiter { member: to, turn, number, zxid }) =
             self.rounds.next_confirmed(confirmed)
         {
@@ -277,16 +339,15 @@ impl Leader {
 
     /// Why it cannot go on in this epoch, if it cannot.
     pub fn reason_to_quit(&self, member: &Member) -> Option<&'static str> {
-        let (epoch, settings) = (self.marker.epoch(), &member.settings);
+        let epoch = self.marker.epoch();
         let is_shut_out = |(id, status): (_, crate::Status)| {
-            settings.votes(id) && status.stance == Stance::Looking && status.epoch > epoch
+            member.may_vote(id) && status.stance == Stance::Looking && status.epoch > epoch
         };
-        let followers = self.learners.iter().filter(|learner| learner.counts()).count();
-        if !self.is_established && !settings.is_alone() && member.now >= self.gives_up_at(member) {
+        if !self.is_established && !member.is_alone() && member.now >= self.gives_up_at(member) {
             Some("no quorum caught up within initLimit ticks")
         } else if self.sequencer.is_none() {
             (!election::can_win(member, epoch)).then_some("too few voters are free to follow")
-        } else if 1 + followers < settings.quorum() {
+        } else if !self.has_quorum(member, |_| true) {
             Some("it has lost its quorum")
         } else if Sequencer::next_stamp(member).is_none() {
             Some("the zxid counter is spent")
@@ -297,7 +358,7 @@ impl Leader {
 
     /// A learner that makes progress may take as long as it needs.
     fn gives_up_at(&self, member: &Member) -> Time {
-        let progress = self.learners.iter().filter(|learner| learner.counts());
+        let progress = self.learners.iter().filter(|learner| learner.counts(member));
         let latest = progress.map(|learner| learner.progress_at).fold(self.since, Time::max);
         latest + member.settings.init_limit
     }
@@ -307,17 +368,20 @@ impl Leader {
         if let Some(mut sequencer) = self.sequencer {
             sequencer.cut(member);
         }
+        member.successor =
+            self.successor.map(|id| (id, member.now + member.settings.leader_timeout));
     }
 
-    pub fn needed_segment(&self, member: &Member) -> Option<u64> {
-        self.learners.iter().filter_map(|learner| learner.needed_segment(&member.journal)).min()
+    pub fn learners(&self) -> &[Learner] {
+        &self.learners
     }
 
-    pub fn describe(&self, summary: &mut Summary) {
-        let synced = self.learners.iter().filter(|learner| learner.is_synced());
-        summary.learners = self.learners.len();
-        summary.synced_followers = synced.clone().filter(|learner| learner.votes).count();
-        summary.synced_observers = synced.count() - summary.synced_followers;
+    pub fn pending_syncs(&self) -> usize {
+        self.rounds.waiting()
+    }
+
+    pub fn session_deadlines(&self) -> impl Iterator<Item = (SessionId, Time)> {
+        self.sequencer.iter().flat_map(|sequencer| sequencer.expiry.deadlines())
     }
 
     /// Heartbeats bring the steps that its other deadlines need.

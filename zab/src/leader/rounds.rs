@@ -40,16 +40,14 @@ impl Rounds {
         self.waiters.retain(|(_, waiter)| waiter.member != member);
     }
 
-    /// The round to start now, if one was asked for.
-    pub fn start(&mut self) -> Option<u64> {
-        std::mem::take(&mut self.is_wanted).then(|| {
-            self.started += 1;
-            self.started
-        })
+    /// Starts a round if one was asked for, and returns the latest.
+    pub fn start(&mut self) -> u64 {
+        self.started += u64::from(std::mem::take(&mut self.is_wanted));
+        self.started
     }
 
-    pub fn latest(&self) -> u64 {
-        self.started
+    pub fn waiting(&self) -> usize {
+        self.waiters.len()
     }
 
     pub fn next_confirmed(&mut self, confirmed: u64) -> Option<Waiter> {

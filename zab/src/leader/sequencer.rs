@@ -8,14 +8,15 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use zabra_engine::Time;
 use zabra_engine::state::{Draft, Expiry, Stamp, Sweeper};
-use zabra_engine::submission;
+use zabra_engine::submission::{self, Command, Reconfig, Submission};
 use zabra_engine::tree::PREFETCH_GROUP;
 use zabra_engine::txn::{Batch, Change, Serial};
 use zabra_proto::jute::Malformed;
 use zabra_proto::{SessionId, Zxid};
 
-use crate::Slices;
+use super::reconfig;
 use crate::member::Member;
+use crate::{MemberId, Slices};
 
 pub const BAD_SUBMISSIONS: &str = "it forwarded writes that are malformed or out of order";
 /// A batch this large leaves for the followers even while the disk is busy.
@@ -25,7 +26,9 @@ const EXPIRIES_AT_ONCE: usize = 256;
 
 pub struct Sequencer {
     draft: Draft,
-    expiry: Expiry,
+    pub expiry: Expiry,
+    /// The members that have caught up, the leader among them.
+    pub in_sync: Vec<MemberId>,
     sweeper: Sweeper,
     /// The zxid of the latest expiry.
     pub last_expiry: Zxid,
@@ -41,10 +44,11 @@ pub struct Sequencer {
 impl Sequencer {
     /// Orders the marker of the member's epoch.
     pub fn begin(member: &mut Member) -> Sequencer {
+        let zxid = Zxid::new(member.promise.epoch, member.settings.first_counter);
+        let config = reconfig::opening_text(member, zxid);
         let Member { settings, journal, random, .. } = member;
         let mut draft = Draft::default();
-        let zxid = Zxid::new(member.promise.epoch, settings.first_counter);
-        let marker = Change::NewEpoch { ensemble: random.u64(1..), config: &settings.config_text };
+        let marker = Change::NewEpoch { ensemble: random.u64(1..), config: config.as_bytes() };
         let stamp = Stamp { zxid, time: member.wall_ms };
         journal.state.order_own(stamp, SessionId::NONE, marker, &mut draft);
         let (expiry, sweeper) =
@@ -52,6 +56,7 @@ impl Sequencer {
         let mut sequencer = Sequencer {
             draft,
             expiry,
+            in_sync: Vec::new(),
             sweeper,
             last_expiry: Zxid::ZERO,
             expiring: None,
@@ -113,6 +118,10 @@ impl Sequencer {
                     return Ok(false);
                 }
                 serial.number += 1;
+                if let Command::Reconfig { .. } = submission.command {
+                    self.order_reconfig(member, stamp, serial, submission);
+                    continue;
+                }
                 let (state, rules) = (&mut member.journal.state, member.settings.rules);
                 let opened = state.order(stamp, serial, submission, rules, &mut self.draft);
                 self.keep_alive(member, opened);
@@ -122,6 +131,24 @@ impl Sequencer {
             }
         }
         Ok(true)
+    }
+
+    #[cold]
+    fn order_reconfig(
+        &mut self,
+        member: &mut Member,
+        stamp: Stamp,
+        serial: Serial,
+        submission: Submission,
+    ) {
+        let Member { settings, journal, .. } = member;
+        let (roster, in_sync) = (journal.memberships.roster(), &self.in_sync);
+        let decide =
+            |request: Reconfig| reconfig::decide(settings, roster, in_sync, request, stamp.zxid);
+        let draft = &mut self.draft;
+        journal.state.order_reconfig(stamp, serial, submission, settings.rules, draft, decide);
+        // A change is pending from when it is logged, which the next request must find.
+        self.cut(member);
     }
 
     /// Takes the close of `session` a slice further, if one is due. True once it can be ordered.
@@ -179,6 +206,7 @@ impl Sequencer {
             member.journal.state.abandon_close();
         } else if self.prepare_close(member, stamp, session) {
             tracing::debug!("session {session} has expired");
+            member.journal.meter.figures.expired_sessions += 1;
             member.journal.state.order_own(stamp, session, Change::CloseSession, &mut self.draft);
             self.last_expiry = stamp.zxid;
         } else {
@@ -213,6 +241,7 @@ impl Sequencer {
         txns.shrink_to(2 * txns.len());
         let batch =
             Batch { previous: journal.last(), last: journal.state.zxid(), txns: txns.into() };
+        journal.meter.figures.proposal_size.add(batch.txns.len() as u64);
         journal.append(batch, self.draft.outcomes.take());
     }
 

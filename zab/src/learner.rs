@@ -1,4 +1,4 @@
-//! The leader's stream to one follower or observer. It has its own pace and its own bound on
+//! The stream of history to one follower or observer. It has its own pace and its own bound on
 //! memory, so that a slow learner slows nobody else.
 
 use std::collections::VecDeque;
@@ -12,7 +12,7 @@ use zabra_proto::Zxid;
 
 use crate::journal::{Journal, Proposal, footprint};
 use crate::member::Member;
-use crate::{Action, Body, MemberId, Payload, Position};
+use crate::{Action, Body, LearnerSummary, MemberId, Payload, Position};
 
 /// The log is sent rather than a snapshot unless it is longer by this much, since a snapshot
 /// costs the follower its clients' connections.
@@ -33,13 +33,13 @@ enum Stream {
 pub struct Learner {
     pub id: MemberId,
     pub turn: u64,
-    pub votes: bool,
     pub blank: bool,
     /// Its history when it asked to follow.
     pub position: Position,
-    /// A blank voter counts for nothing until this round is confirmed: the leader might be one
+    /// A blank member counts for nothing until this round is confirmed: the leader might be one
     /// that it had promised, before it lost its disk, not to follow.
     pub awaits_round: Option<u64>,
+    pub pinged: u64,
     pub ponged: u64,
     pub disputes: bool,
     pub acked: Zxid,
@@ -66,10 +66,10 @@ impl Learner {
         Learner {
             id,
             turn,
-            votes: member.settings.votes(id),
             blank,
             position,
             awaits_round: None,
+            pinged: 0,
             ponged: 0,
             disputes: false,
             acked: Zxid::ZERO,
@@ -88,41 +88,76 @@ impl Learner {
     }
 
     /// Whether it is part of quorums.
-    pub fn counts(&self) -> bool {
-        self.votes && self.awaits_round.is_none()
+    pub fn counts(&self, member: &Member) -> bool {
+        self.awaits_round.is_none() && member.roster().votes(self.id)
+    }
+
+    /// Whether it still follows in the turn in which it asked to.
+    pub fn is_present(&self, member: &Member) -> bool {
+        member.peers.is_linked(self.id)
+            && member.peers.status(self.id).is_none_or(|(turn, _)| turn <= self.turn)
+    }
+
+    pub fn has_started(&self) -> bool {
+        !matches!(self.stream, Stream::NotStarted)
+    }
+
+    pub fn summary(&self, member: &Member) -> LearnerSummary {
+        let committed = member.journal.committed();
+        let marker = Zxid::new(committed.epoch(), member.settings.first_counter);
+        LearnerSummary {
+            id: self.id,
+            seat: member.roster().seat(self.id),
+            is_synced: self.is_synced(),
+            acked: self.acked,
+            lag: committed.0.saturating_sub(self.acked.0.max(marker.0.saturating_sub(1))),
+        }
     }
 
     pub fn is_synced(&self) -> bool {
         self.acked >= self.ready_at
     }
 
-    pub fn is_taking_snapshot(&self) -> bool {
-        matches!(self.stream, Stream::Snapshot { .. })
-    }
-
     /// The oldest segment that it has yet to be sent.
     pub fn needed_segment(&self, journal: &Journal) -> Option<u64> {
         let span = journal.log.span_after(self.sent)?;
-        (!matches!(self.stream, Stream::NotStarted)).then_some(span.segment)
+        self.has_started().then_some(span.segment)
     }
 
     pub fn send(&self, member: &mut Member, body: Body) {
         member.send(self.id, self.turn, body);
     }
 
-    pub fn on_ack(&mut self, member: &mut Member, zxid: Zxid) {
-        if matches!(self.stream, Stream::NotStarted) || zxid > self.sent {
+    /// Takes what the learner says about its stream. Anything else is a fault.
+    pub fn on_message(&mut self, member: &mut Member, body: Body) {
+        match (body, &mut self.stream) {
+            (Body::Ack { zxid }, _) => self.on_ack(member, zxid),
+            (Body::Stored { length }, Stream::Snapshot { stored, .. }) => {
+                (*stored, self.progress_at) = (length, member.now)
+            }
+            (Body::Stored { .. }, _) => {}
+            (Body::Pong { round }, _) => self.ponged = round,
+            (Body::Dispute {}, Stream::Snapshot { .. }) => {
+                // Writing the next snapshot verifies this one, and stops this member if it is bad.
+                member.journal.growth.is_suspect = true;
+                member.hang_up(self.id, "it found the snapshot damaged");
+            }
+            (Body::Dispute {}, _) => {
+                tracing::error!("the state of member {} differs from this one's", self.id);
+                member.journal.meter.figures.digest_mismatches += 1;
+                self.disputes = true;
+            }
+            (body, _) => member.hang_up(self.id, format_args!("it sent {body:?} out of turn")),
+        }
+    }
+
+    fn on_ack(&mut self, member: &mut Member, zxid: Zxid) {
+        if !self.has_started() || zxid > self.sent {
             return member.hang_up(self.id, format_args!("it acknowledged {zxid}, unsent"));
         }
         (self.stream, self.acked, self.progress_at) = (Stream::Log, zxid, member.now);
         while let Some((_, size)) = self.unacked.pop_front_if(|(last, _)| *last <= zxid) {
             self.unacked_bytes -= size;
-        }
-    }
-
-    pub fn on_stored(&mut self, now: Time, length: u64) {
-        if let Stream::Snapshot { stored, .. } = &mut self.stream {
-            (*stored, self.progress_at) = (length, now);
         }
     }
 
@@ -148,7 +183,7 @@ impl Learner {
         if self.next_deadline(member).is_some_and(|deadline| member.now >= deadline) {
             return member.hang_up(self.id, "it has stopped making progress");
         }
-        if matches!(self.stream, Stream::NotStarted) && self.awaits_round.is_none() {
+        if !self.has_started() && self.awaits_round.is_none() {
             self.start(member, marker);
         }
         match self.stream {
@@ -177,10 +212,12 @@ impl Learner {
                 );
                 self.sent = snapshot.zxid();
                 self.stream = Stream::Snapshot { snapshot: snapshot.clone(), sent: 0, stored: 0 };
+                member.journal.meter.figures.snaps += 1;
             }
             None => {
                 tracing::info!("member {id} gets the transactions after {from}");
                 (self.sent, self.stream) = (from, Stream::Log);
+                member.journal.meter.figures.diffs += 1;
                 self.send(member, Body::Diff { from, ready_at: self.ready_at });
             }
         }

@@ -1,40 +1,51 @@
 //! One member: its role, and the step that joins the roles to the disk and the cores.
 
+mod disk;
+mod report;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use zabra_engine::Time;
 use zabra_engine::front::Feed;
-use zabra_engine::snapshot::Snapshot;
 use zabra_engine::state::State;
-use zabra_engine::store::{Chore, Done, Recovered, SnapshotName, StoreError};
+use zabra_engine::store::Recovered;
 use zabra_engine::{tree, txn};
 
-use crate::election::{self, Choice, Looking};
+use crate::election::{self, Backoff, Choice, Looking};
 use crate::follower::Follower;
 use crate::health::Health;
 use crate::journal::Journal;
-use crate::leader::Leader;
+use crate::leader::{HANDOVER_LIMIT, Leader};
+use crate::learner::Learner;
 use crate::member::Member;
-use crate::origin::Origin;
+use crate::meter::Meter;
+use crate::origin::{Asker, Origin};
 use crate::peers::Peers;
 use crate::snapshots::Snapshots;
 use crate::{
-    Action, Body, Clock, Fault, Input, MemberId, Message, Mode, Settings, Stance, Status, Summary,
+    Action, Body, Clock, Fault, Input, MemberId, Membership, Message, Mode, Roster, Settings,
+    Stance,
 };
 
-/// How long a leader that is told to stop waits for its last writes to commit.
-const HANDOVER_LIMIT: Duration = Duration::from_millis(200);
 /// How long a member that is told to stop waits for its disk.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
-/// How often idle cores are asked to let go of a replaced snapshot.
-const NUDGE_INTERVAL: Duration = Duration::from_millis(10);
 
 enum Role {
     Unfit,
     Looking(Looking),
-    Following(Follower),
+    Following(Box<Follower>),
     Leading(Box<Leader>),
+}
+
+impl Role {
+    fn learners(&self) -> Vec<&Learner> {
+        match self {
+            Role::Leading(leader) => leader.learners().iter().collect(),
+            Role::Following(follower) => follower.relay.learners().collect(),
+            Role::Unfit | Role::Looking(_) => Vec::new(),
+        }
+    }
 }
 
 pub struct Replica {
@@ -42,6 +53,10 @@ pub struct Replica {
     role: Role,
     /// Counts the changes of role.
     turn: u64,
+    turn_began: Time,
+    /// A committed membership that a peer has told of, and that is not taken up yet.
+    heard: Option<Arc<Membership>>,
+    told_roster: Option<Roster>,
     snapshots: Snapshots,
     is_serving: bool,
     health: Health,
@@ -61,8 +76,8 @@ impl Replica {
             recovered;
         let mut random = fastrand::Rng::with_seed(seed);
         let origin = new_origin(settings.id, &mut state, &mut random);
-        let window = if settings.is_alone() { 0 } else { settings.window };
-        let mut journal = Journal::new(state, log, &tail, window)?;
+        let meter = Meter::new(clock, snapshot.map(|name| name.zxid));
+        let mut journal = Journal::new(state, log, &tail, &settings, meter)?;
         journal.growth.bytes += replayed;
         let verified = snapshot.filter(|_| !is_fallback);
         let snapshots = Snapshots::new(settings.snapshots, verified, replayed, clock.now);
@@ -77,6 +92,8 @@ impl Replica {
             unsettled: 0,
             is_installing: false,
             no_history_since: None,
+            successor: None,
+            backoff: Backoff::default(),
             actions: Vec::new(),
             settings,
         };
@@ -84,6 +101,9 @@ impl Replica {
             member,
             role: Role::Unfit,
             turn: 0,
+            turn_began: clock.now,
+            heard: None,
+            told_roster: None,
             snapshots,
             is_serving: false,
             health: Health::new(damage),
@@ -111,6 +131,7 @@ impl Replica {
         inputs: impl IntoIterator<Item = Input>,
     ) -> std::vec::Drain<'_, Action> {
         (self.member.now, self.member.wall_ms) = (clock.now, clock.wall_ms);
+        self.member.journal.meter.clock = clock;
         let handled = inputs.into_iter().try_for_each(|input| self.handle(input));
         if let Err(fault) = handled.and_then(|()| self.advance()) {
             self.member.actions.push(Action::Exit(Err(fault)));
@@ -129,9 +150,20 @@ impl Replica {
             Input::Upstream(upstream) => self.member.origin.take(upstream),
             Input::Written => {
                 self.member.journal.log.on_written();
+                self.member.journal.meter.on_written();
                 self.health.on_written();
             }
             Input::Done(done) => self.on_done(done)?,
+            Input::HandOver(to) => match &mut self.role {
+                Role::Leading(leader) if leader.is_established() => {
+                    leader.hand_over(&self.member, to)
+                }
+                Role::Following(follower) if follower.is_ready(&self.member) => {
+                    follower.send(&mut self.member, Body::HandOver { to })
+                }
+                _ => tracing::warn!("there is no leader to make way for member {to}"),
+            },
+            Input::Snapshot => self.snapshots.request(),
             Input::Stop => _ = self.told_to_stop_at.get_or_insert(self.member.now),
         }
         Ok(())
@@ -142,6 +174,7 @@ impl Replica {
         self.member.peers.link_down(peer);
         match &mut self.role {
             Role::Following(follower) if follower.leader == peer => self.look("lost the leader"),
+            Role::Following(follower) => follower.relay.drop_observer(peer),
             Role::Leading(leader) => leader.drop_learner(peer),
             _ => {}
         }
@@ -154,88 +187,24 @@ impl Replica {
             (Body::Status { status }, _) => {
                 member.peers.hear(from, turn, status, member.journal.ensemble(), member.now)
             }
+            (Body::Members { text }, _) => {
+                let is_kin = member.peers.status(from).is_some_and(|(_, one)| one.ensemble != 0);
+                let told = member.journal.memberships.parse(&text.0).filter(|_| is_kin);
+                self.heard =
+                    self.heard.take().into_iter().chain(told).max_by_key(|one| one.version);
+            }
             // The two members' turns are unrelated, so the direction is checked as well.
             (body, Role::Leading(leader)) if body.is_for_leader() => {
                 leader.on_message(member, from, turn, body)
             }
-            (body, Role::Following(follower))
-                if follower.leader == from && !body.is_for_leader() =>
-            {
+            (body, Role::Following(follower)) if body.is_for_leader() => {
+                follower.relay.on_message(member, from, turn, body)
+            }
+            (body, Role::Following(follower)) if follower.leader == from => {
                 follower.on_message(member, turn, body)
             }
             _ => {}
         }
-    }
-
-    fn on_done(&mut self, done: Done) -> Result<(), Fault> {
-        let member = &mut self.member;
-        if matches!(done, Done::Promised(_) | Done::Received { .. } | Done::Installed(..)) {
-            member.unsettled -= 1;
-            self.health.on_written();
-        }
-        if matches!(
-            done,
-            Done::Promised(_)
-                | Done::Received { .. }
-                | Done::Prepared { .. }
-                | Done::NotZeroed { .. }
-                | Done::StartedOver
-        ) {
-            self.health.on_stored(member);
-        }
-        match (done, &mut self.role) {
-            (Done::Prepared { segment, is_raw }, _) => {
-                member.journal.log.on_prepared(segment, is_raw)
-            }
-            (Done::NotZeroed { segment }, _) => member.journal.log.on_prepared(segment, false),
-            (Done::Read { reader, span, batches }, Role::Leading(leader)) => {
-                leader.on_read(member, reader, span, batches)?
-            }
-            (Done::Received { length }, Role::Following(follower)) => {
-                follower.on_stored(member, length)
-            }
-            (Done::Installed(name, snapshot), _) => self.install(name, snapshot)?,
-            (Done::Snapshotted(result), _) => {
-                self.snapshots.on_written(result, &mut member.journal, member.now)?
-            }
-            (Done::Purged { first_kept: Ok(segment) }, _) => member.journal.log.on_purged(segment),
-            (Done::Purged { first_kept: Err(error) }, _) => tracing::error!("cannot purge {error}"),
-            // Only an installation fails this way, and it has then changed nothing.
-            (Done::Failed(StoreError::BadSnapshot { source, .. }), role) => {
-                tracing::error!("the leader's snapshot is refused, as {source}");
-                (member.unsettled, member.is_installing) = (member.unsettled - 1, false);
-                if let Role::Following(follower) = role {
-                    follower.on_damaged_snapshot(member);
-                }
-            }
-            (Done::StartedOver, _) => self.health.on_started_over(),
-            (Done::NoRoom { error, .. }, _) => self.health.on_no_room(member, &error),
-            (Done::Failed(error), _) => return Err(error.into()),
-            (
-                Done::Promised(_) | Done::Read { .. } | Done::Received { .. } | Done::Discarded,
-                _,
-            ) => {}
-        }
-        Ok(())
-    }
-
-    /// The disk holds the leader's snapshot now, so memory must too, whoever leads by now.
-    fn install(&mut self, name: SnapshotName, snapshot: Arc<Snapshot>) -> Result<(), Fault> {
-        tracing::info!("installed the leader's snapshot of {}", name.zxid);
-        let member = &mut self.member;
-        let mut state = State::from_snapshot(snapshot).or(Err(Fault::BadSnapshot))?;
-        member.origin.restart(new_origin(member.settings.id, &mut state, &mut member.random));
-        for lane in 0..member.settings.lanes {
-            member.actions.push(Action::Feed(lane, Feed::Restart(state.reader())));
-        }
-        let replaced = member.journal.replace(state);
-        member.actions.push(Action::Chore(Chore::Discard(Box::new(replaced))));
-        member.is_installing = false;
-        self.snapshots.on_installed(name);
-        if let Role::Following(follower) = &mut self.role {
-            follower.on_installed(member);
-        }
-        Ok(())
     }
 
     fn advance(&mut self) -> Result<(), Fault> {
@@ -248,29 +217,82 @@ impl Replica {
         self.check_fitness();
         self.advance_role()?;
 
-        let (status, is_serving) = (self.status(), self.is_ready_for_clients());
-        let member = &mut self.member;
-        member.origin.release_barriers(member.journal.committed(), &mut member.actions);
-        if std::mem::replace(&mut self.is_serving, is_serving) != is_serving {
-            member.feed_all(|| Feed::Serving(is_serving));
-        }
-        member.peers.announce(self.turn, status, member.now, &mut member.actions);
+        self.release_barriers();
+        self.announce();
         self.tend_log();
         self.tend_tree();
         Ok(())
     }
 
+    fn release_barriers(&mut self) {
+        let member = &mut self.member;
+        while let Some((asker, ticket)) = member.origin.next_released(member.journal.committed()) {
+            match (asker, &self.role) {
+                (Asker::Core(lane), _) => {
+                    member.actions.push(Action::Feed(lane, Feed::Confirmed(ticket)))
+                }
+                (Asker::Observer(stream), Role::Following(follower)) => {
+                    follower.relay.confirm(member, stream, ticket)
+                }
+                (Asker::Observer(_), _) => {}
+            }
+        }
+    }
+
+    /// Tells the cores, the links and the peers what has changed.
+    fn announce(&mut self) {
+        let mode = self.mode();
+        let member = &mut self.member;
+        member.successor.take_if(|(_, until)| mode != Mode::Looking || member.now >= *until);
+        member.journal.meter.on_mode(mode, self.turn_began);
+        if mode != Mode::Looking {
+            member.journal.memberships.on_caught_up();
+            member.backoff = Backoff::default();
+        }
+        let is_serving = match mode {
+            Mode::Looking => false,
+            Mode::Leader => member.settings.leader_serves || member.is_alone(),
+            Mode::Follower | Mode::Observer => true,
+        };
+        if std::mem::replace(&mut self.is_serving, is_serving) != is_serving {
+            member.feed_all(|| Feed::Serving(is_serving));
+        }
+        if self.told_roster.as_ref() != Some(member.roster()) {
+            let roster = self.told_roster.insert(member.roster().clone());
+            member.actions.push(Action::Roster(roster.clone()));
+        }
+
+        let status = self.status();
+        let Member { peers, journal, actions, now, .. } = &mut self.member;
+        peers.announce(self.turn, status, *now, actions);
+        if let Some(membership) = journal.memberships.proven().filter(|_| status.ensemble != 0) {
+            peers.spread(membership, actions);
+        }
+    }
+
+    /// What a leader's followers have promised and acknowledged may be out of date, and must not
+    /// be counted under a membership that was committed since. So only others take one up.
+    fn take_up_heard(&mut self) {
+        let proven = self.member.journal.memberships.proven_version();
+        self.heard.take_if(|heard| heard.version <= proven);
+        match &self.role {
+            _ if self.heard.is_none() => return,
+            Role::Leading(leader) if leader.stance() == Stance::Leading => return,
+            Role::Leading(_) => self.look("giving up the epoch, as the membership has changed"),
+            _ => {}
+        }
+        if let Some(heard) = self.heard.take() {
+            self.member.journal.memberships.on_proven(heard);
+        }
+    }
+
     fn check_fitness(&mut self) {
-        let Member { now, journal, .. } = &self.member;
         let hangs = self.health.hangs(&self.member);
         let leaving_since = self.told_to_stop_at.or(self.health.should_leave_since(&self.member));
         let must_leave = match &mut self.role {
             Role::Leading(leader) if leader.is_established() => {
-                // It drops forwarded writes from now on, so there is no way back.
-                leader.retiring_since = leader.retiring_since.or(leaving_since);
-                leader.retiring_since.is_some_and(|since| {
-                    journal.committed() == journal.state.zxid() || *now >= since + HANDOVER_LIMIT
-                })
+                leaving_since.into_iter().for_each(|since| leader.retire(since));
+                leader.has_retired(&self.member)
             }
             _ => leaving_since.is_some(),
         };
@@ -289,12 +311,13 @@ impl Replica {
     /// Lets the role act, and then any role that follows from it.
     fn advance_role(&mut self) -> Result<(), Fault> {
         loop {
+            self.take_up_heard();
             let (member, turn) = (&mut self.member, self.turn);
             match &mut self.role {
                 Role::Unfit => {}
                 Role::Looking(looking) => match looking.choose(member) {
                     Some(Choice::Follow(leader, status)) => self.change_role(|member, turn| {
-                        Role::Following(Follower::new(member, turn, leader, status))
+                        Role::Following(Box::new(Follower::new(member, turn, leader, status)))
                     }),
                     Some(Choice::Stand { epoch }) => self.change_role(|member, _| {
                         Role::Leading(Box::new(Leader::stand(member, epoch)))
@@ -305,6 +328,10 @@ impl Replica {
                     follower.advance(member)?;
                     if !follower.has_leader(member) {
                         self.look("lost the leader");
+                    } else if election::should_change_source(member, follower) {
+                        self.look(
+                            "changing between the leader and a follower that serves observers",
+                        );
                     }
                 }
                 Role::Leading(leader) => {
@@ -329,62 +356,22 @@ impl Replica {
     }
 
     fn change_role(&mut self, next: impl FnOnce(&mut Member, u64) -> Role) {
-        if let Role::Leading(leader) = std::mem::replace(&mut self.role, Role::Unfit) {
-            leader.step_down(&mut self.member);
+        match std::mem::replace(&mut self.role, Role::Unfit) {
+            Role::Leading(leader) => leader.step_down(&mut self.member),
+            Role::Following(follower) => Backoff::after(&mut self.member, &follower),
+            Role::Unfit | Role::Looking(_) => {}
         }
         self.member.journal.state.abandon_close();
         self.member.origin.rewind();
-        self.turn += 1;
+        (self.turn, self.turn_began) = (self.turn + 1, self.member.now);
         self.role = next(&mut self.member, self.turn);
-    }
-
-    fn holds_log(&self) -> bool {
-        matches!(&self.role, Role::Following(follower) if follower.holds_log())
-    }
-
-    fn tend_log(&mut self) {
-        let holds_log = self.holds_log();
-        let Member { journal, actions, now, .. } = &mut self.member;
-        let is_stopping = self.told_to_stop_at.filter(|_| matches!(self.role, Role::Unfit));
-        if is_stopping.is_some_and(|told_at| journal.log.close() || *now >= told_at + STOP_LIMIT) {
-            return actions.push(Action::Exit(Ok(())));
-        }
-        if !holds_log {
-            actions.extend(journal.next_write(*now).map(Action::Write));
-        }
-        if !self.health.is_damaged() {
-            actions.extend(std::iter::from_fn(|| journal.log.next_chore()).map(Action::Chore));
-        }
-        self.health.watch(&self.member);
-    }
-
-    fn tend_tree(&mut self) {
-        let member = &mut self.member;
-        let garbage = member.journal.state.tidy();
-        if !garbage.is_empty() {
-            member.actions.push(Action::Chore(Chore::Discard(Box::new(garbage))));
-        }
-        if member.may_snapshot() {
-            let chore =
-                self.snapshots.next_chore(&mut member.journal, member.now, &mut member.random);
-            member.actions.extend(chore.map(Action::Chore));
-        }
-        let purge = self.snapshots.next_purge(member.now, || match &self.role {
-            Role::Leading(leader) => leader.needed_segment(member).unwrap_or(u64::MAX),
-            _ => u64::MAX,
-        });
-        member.actions.extend(purge.map(Action::Chore));
-        if member.journal.state.awaits_readers() && member.now >= self.next_nudge {
-            self.next_nudge = member.now + NUDGE_INTERVAL;
-            member.feed_all(|| Feed::Nudge);
-        }
     }
 
     /// When [`Replica::step`] is due even without inputs.
     pub fn next_deadline(&self) -> Option<Time> {
         let Member { journal, peers, now, .. } = &self.member;
         let role = match &self.role {
-            Role::Looking(looking) => looking.next_deadline(*now),
+            Role::Looking(looking) => looking.next_deadline(&self.member),
             Role::Leading(leader) => leader.next_deadline(),
             Role::Following(follower) => follower.next_slice(),
             Role::Unfit => None,
@@ -400,61 +387,6 @@ impl Replica {
             self.told_to_stop_at.map(|told_at| told_at + stop_limit),
         ];
         deadlines.into_iter().flatten().min()
-    }
-
-    pub fn status(&self) -> Status {
-        let member = &self.member;
-        Status {
-            stance: match &self.role {
-                Role::Unfit if self.health.is_damaged() => Stance::Damaged,
-                Role::Unfit => Stance::Unfit,
-                Role::Looking(_) => Stance::Looking,
-                Role::Following(follower) => Stance::Following { leader: follower.leader },
-                Role::Leading(leader) => leader.stance(),
-            },
-            epoch: member.promise.epoch,
-            last: member.journal.last(),
-            ensemble: member.journal.ensemble(),
-            blank: member.is_blank(),
-        }
-    }
-
-    pub fn mode(&self) -> Mode {
-        let settings = &self.member.settings;
-        match &self.role {
-            Role::Leading(leader) if leader.is_established() => Mode::Leader,
-            Role::Following(follower) if follower.is_ready(&self.member) => {
-                if settings.votes(settings.id) { Mode::Follower } else { Mode::Observer }
-            }
-            _ => Mode::Looking,
-        }
-    }
-
-    fn is_ready_for_clients(&self) -> bool {
-        match self.mode() {
-            Mode::Looking => false,
-            Mode::Leader => self.member.settings.leader_serves,
-            Mode::Follower | Mode::Observer => true,
-        }
-    }
-
-    pub fn summary(&self) -> Summary {
-        let state = self.state();
-        let mut summary = Summary {
-            mode: self.mode(),
-            epoch: self.member.promise.epoch,
-            committed: state.committed(),
-            totals: state.committed_totals(),
-            ephemerals: state.ephemeral_count(),
-            sessions: state.head().session_count(),
-            learners: 0,
-            synced_followers: 0,
-            synced_observers: 0,
-        };
-        if let Role::Leading(leader) = &self.role {
-            leader.describe(&mut summary);
-        }
-        summary
     }
 }
 
