@@ -66,7 +66,8 @@ pub enum Fault {
     #[error(
         "this member has committed writes up to {0} that the leader lacks, so the others have lost \
          data and gone on without it. `zabra inspect --dump` shows the writes. To give them up \
-         and join, move the zabra folders in dataDir and dataLogDir aside and restart."
+         and join, move the zabra folders in dataDir and dataLogDir aside, with any version-2 \
+         folders, and restart."
     )]
     Ahead(Zxid),
     #[error("the end of the log does not fit the state before it: {0}")]

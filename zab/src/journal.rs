@@ -97,8 +97,8 @@ impl Journal {
     }
 
     fn learn_ensemble(&mut self) {
-        if self.ensemble == 0 && self.committed() > Zxid::ZERO {
-            self.ensemble = self.state.head().history().ensemble;
+        if self.ensemble == 0 {
+            self.ensemble = self.state.committed_ensemble();
         }
     }
 

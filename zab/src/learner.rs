@@ -37,6 +37,9 @@ pub struct Learner {
     /// Its history when it asked to follow.
     pub position: Position,
     /// A blank member counts for nothing until this round is confirmed: the leader might be one
+    /// Whether what it holds as committed was converted from ZooKeeper's files. Those do not say
+    /// how much of their log was committed, nor whether they agree with the other members'.
+    is_unconfirmed: bool,
     /// that it had promised, before it lost its disk, not to follow.
     pub awaits_round: Option<u64>,
     pub pinged: u64,
@@ -62,11 +65,19 @@ pub struct Learner {
 }
 
 impl Learner {
-    pub fn new(member: &Member, id: MemberId, turn: u64, blank: bool, position: Position) -> Self {
+    pub fn new(
+        member: &Member,
+        id: MemberId,
+        turn: u64,
+        ensemble: u64,
+        blank: bool,
+        position: Position,
+    ) -> Self {
         Learner {
             id,
             turn,
             blank,
+            is_unconfirmed: ensemble == 0 && position.committed > Zxid::ZERO,
             position,
             awaits_round: None,
             pinged: 0,
@@ -196,15 +207,25 @@ impl Learner {
     fn start(&mut self, member: &mut Member, marker: Zxid) {
         let (journal, id) = (&member.journal, self.id);
         let own = journal.position();
-        // Only after an operator has vouched for a majority that had lost data.
-        if own.lacks(self.position.committed) {
+        let from = self.position.shared_with(&own);
+        // A marker in common would show that both histories began with the same conversion.
+        let must_copy = self.is_unconfirmed && from == self.position.committed;
+        let is_ahead = match must_copy {
+            true => journal.state.base().is_none() || !own.supersedes_conversion(from),
+            // Only after an operator has vouched for a majority that had lost data.
+            false => own.lacks(self.position.committed),
+        };
+        if is_ahead {
             tracing::error!("member {id} has committed writes that this leader lacks");
             self.stream = Stream::Refused;
             return self.send(member, Body::Refuse {});
         }
-        let from = self.position.shared_with(&own);
         (self.ready_at, self.progress_at) = (marker.max(journal.committed()), member.now);
-        match journal.state.base().filter(|base| is_better_than_log(base, from, journal)) {
+        match journal
+            .state
+            .base()
+            .filter(|base| must_copy || is_better_than_log(base, from, journal))
+        {
             Some(snapshot) => {
                 tracing::info!(
                     "member {id} is at {from}, and gets the snapshot of {}",

@@ -272,6 +272,13 @@ impl Position {
         shared.fold(self.committed, Zxid::max)
     }
 
+    /// Whether this history began with ZooKeeper's data, in a later epoch than that of `converted`.
+    /// The election has then seen to it that it holds all that ZooKeeper had committed.
+    pub fn supersedes_conversion(&self, converted: Zxid) -> bool {
+        matches!(self.ends[..], [start, next, ..]
+            if start > Zxid::ZERO && next.epoch() > converted.epoch())
+    }
+
     /// Whether this history is known not to reach `zxid` in its epoch.
     pub fn lacks(&self, zxid: Zxid) -> bool {
         self.ends.first().is_some_and(|oldest| oldest.epoch() <= zxid.epoch())

@@ -55,7 +55,7 @@ impl Relay {
     pub fn on_message(&mut self, member: &mut Member, from: MemberId, turn: u64, body: Body) {
         if let Body::Follow { epoch, ensemble, blank, position } = body {
             if epoch == member.promise.epoch && same_ensemble(ensemble, member.journal.ensemble()) {
-                let learner = Learner::new(member, from, turn, blank, position);
+                let learner = Learner::new(member, from, turn, ensemble, blank, position);
                 let ticket = member.random.u64(..);
                 self.drop_observer(from);
                 self.observers.push(Observer { learner, ticket, route: Route::Unasked });

@@ -159,7 +159,7 @@ impl Cluster {
             Input::LinkUp(peer) => note!(self, "{id} has a link to {peer}"),
             Input::LinkDown(peer) => note!(self, "{id} has lost its link to {peer}"),
             Input::Written => note!(self, "{id} has written its log"),
-            Input::Upstream(_) | Input::Done(_) | Input::Stop => {}
+            _ => {}
         });
         let mut actions = std::mem::take(&mut self.actions);
         actions.extend(process.replica.step(Clock { now, wall_ms }, inputs));

@@ -78,7 +78,7 @@ impl Cluster {
 
     /// How many members the leader is streaming to.
     pub fn learners(&self, leader: MemberId) -> usize {
-        self.replica(leader).map_or(0, |replica| replica.summary().learners)
+        self.replica(leader).map_or(0, |replica| replica.summary().learners.len())
     }
 
     /// Tells the oracle that this member's state is about to be spoiled.

@@ -83,7 +83,7 @@ impl Leader {
     pub fn on_message(&mut self, member: &mut Member, from: MemberId, turn: u64, body: Body) {
         if let Body::Follow { epoch, ensemble, blank, position } = body {
             if epoch == self.marker.epoch() && same_ensemble(ensemble, member.journal.ensemble()) {
-                let mut learner = Learner::new(member, from, turn, blank, position);
+                let mut learner = Learner::new(member, from, turn, ensemble, blank, position);
                 if blank && self.sequencer.is_some() {
                     learner.awaits_round = Some(self.rounds.request());
                 }
