@@ -105,9 +105,10 @@ pub fn authority(config: &Config) -> Authority {
 pub fn replica(config: &Config, lanes: Lane) -> zabra_zab::Settings {
     let alone = zabra_zab::Settings {
         id: config.my_id,
-        voters: vec![config.my_id],
-        observers: Vec::new(),
-        config_text: Vec::new(),
+        membership: None,
+        reconfig: None,
+        observer_masters: false,
+        creates_data: config.storage.create_database,
         lanes,
         tick: config.tick,
         init_limit: Duration::ZERO,
@@ -137,18 +138,12 @@ pub fn replica(config: &Config, lanes: Lane) -> zabra_zab::Settings {
         first_counter: config.first_counter,
     };
     let Some(ensemble) = &config.ensemble else { return alone };
-    let ids = |observer| {
-        let members = ensemble.members.iter().filter(|member| member.observer == observer);
-        members.map(|member| member.id).collect()
-    };
     zabra_zab::Settings {
-        voters: ids(false),
-        observers: ids(true),
-        config_text: ensemble.text().into_bytes(),
+        membership: Some(ensemble.text().parse().expect("the lines have been checked")),
         init_limit: ensemble.init_limit,
         sync_limit: ensemble.sync_limit,
         leader_timeout: ensemble.leader_timeout,
-        leader_serves: ensemble.leader_serves || ensemble.members.len() == 1,
+        leader_serves: ensemble.leader_serves,
         ..alone
     }
 }

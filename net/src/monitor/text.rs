@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use zabra_engine::front::{ConnectionReport, Report, Spread};
-use zabra_zab::Summary;
+use zabra_zab::{Seat, Summary};
 
 pub struct Figures<'a> {
     pub version: &'a str,
@@ -67,9 +67,9 @@ impl Figures<'_> {
             ("max_file_descriptor_count", &self.max_files),
         ];
         let on_leader: [(_, &dyn Display); _] = [
-            ("learners", &summary.learners),
-            ("synced_followers", &summary.synced_followers),
-            ("synced_observers", &summary.synced_observers),
+            ("learners", &summary.learners.len()),
+            ("synced_followers", &summary.synced(Seat::Voter)),
+            ("synced_observers", &summary.synced(Seat::Observer)),
         ];
         let lines = everywhere.iter().chain(on_leader.iter().filter(|_| self.mode == "leader"));
         lines.map(|(key, value)| format!("zk_{key}\t{value}\n")).collect()

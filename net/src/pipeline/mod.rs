@@ -166,6 +166,7 @@ impl Pipeline {
                 match action {
                     Action::Send(peer, message) => self.links.send(peer, message),
                     Action::HangUp(peer) => self.links.close(peer),
+                    Action::Roster(_) => {}
                     Action::Write(write) => self.log.start(ring, write),
                     Action::Chore(chore) => self.background.assign(chore),
                     Action::Feed(lane, feed) => match self.lanes.get_mut(usize::from(lane)) {

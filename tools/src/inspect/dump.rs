@@ -37,6 +37,10 @@ fn change(change: Change) -> Fields {
         Change::OpenSession { timeout_ms, password: _ } => {
             vec![op("openSession"), ("timeoutMs", number(timeout_ms))]
         }
+        Change::UpgradeSession { timeout_ms, password: _ } => {
+            vec![op("upgradeSession"), ("timeoutMs", number(timeout_ms))]
+        }
+        Change::Reconfig { config } => vec![op("reconfig"), ("config", bytes(config))],
         Change::ResumeSession { timeout_ms } => {
             vec![op("resumeSession"), ("timeoutMs", number(timeout_ms))]
         }
