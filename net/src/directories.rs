@@ -12,7 +12,6 @@ use crate::listen::persist;
 use crate::{Files, ServeError};
 
 const FOLDER: &str = "zabra";
-const ZOOKEEPER_FOLDER: &str = "version-2";
 
 pub struct Directories {
     /// For snapshots, and for the log.
@@ -23,14 +22,9 @@ pub struct Directories {
 impl Directories {
     pub fn claim(config: &Config) -> Result<Directories, ServeError> {
         let parents = [&config.data_dir, &config.data_log_dir];
-        if names(&config.data_dir.join(FOLDER))?.is_empty() {
-            for theirs in parents.map(|parent| parent.join(ZOOKEEPER_FOLDER)) {
-                let is_data =
-                    |name: &String| name.starts_with("snapshot.") || name.starts_with("log.");
-                if names(&theirs)?.iter().any(is_data) {
-                    return Err(ServeError::ZooKeeperData(theirs));
-                }
-            }
+        let missing = parents.into_iter().find(|parent| !parent.exists());
+        if let Some(parent) = missing.filter(|_| !config.storage.create_directories) {
+            return Err(ServeError::NoDirectory(parent.clone()));
         }
         let paths = parents.map(|parent| parent.join(FOLDER));
         let (mut locks, mut locked) = (Vec::new(), None);
@@ -46,11 +40,14 @@ impl Directories {
     }
 }
 
-fn names(dir: &Path) -> Result<Vec<String>, StoreError> {
-    match Files.list(dir) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        names => names.map_err(StoreError::io(dir)),
-    }
+pub fn names(dir: &Path) -> Result<Vec<String>, StoreError> {
+    Files.list(dir).map_err(StoreError::io(dir))
+}
+
+/// Removes a file durably.
+pub fn remove(dir: &Path, name: &str) -> Result<(), StoreError> {
+    let file = dir.join(name);
+    Files.remove(&file).and_then(|()| Files.flush(dir)).map_err(StoreError::io(&file))
 }
 
 /// Creates a directory and its parents durably. Others may not read it: it holds session passwords.

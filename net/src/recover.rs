@@ -1,11 +1,12 @@
 //! Opening the store in the way that suits this member.
 
 use zabra_config::Config;
-use zabra_engine::store::{Chore, Disk, Done, Recovered, Store, StoreError};
+use zabra_engine::store::{Chore, Done, Recovered, Store};
 use zabra_proto::Zxid;
 
-use crate::directories::Directories;
-use crate::{Files, clock, settings};
+use crate::directories::{Directories, remove};
+use crate::takeover::take_over;
+use crate::{Files, ServeError, clock, settings};
 
 /// ZooKeeper's way for an operator to say that empty directories have lost nothing.
 const INITIALIZE: &str = "initialize";
@@ -13,7 +14,8 @@ const INITIALIZE: &str = "initialize";
 pub fn recover(
     config: &Config,
     dirs: &Directories,
-) -> Result<(Store<Files>, Recovered), StoreError> {
+) -> Result<(Store<Files>, Recovered), ServeError> {
+    take_over(config, dirs)?;
     let mut members = config.ensemble.iter().flat_map(|ensemble| &ensemble.members);
     let can_be_repaired = members.any(|member| !member.observer && member.id != config.my_id);
     let open = if can_be_repaired { Store::open_even_if_damaged } else { Store::open };
@@ -27,14 +29,13 @@ pub fn recover(
             if let Done::Failed(error) | Done::NoRoom { error, .. } =
                 store.perform(Chore::Promise(recovered.promise))
             {
-                return Err(error);
+                return Err(error.into());
             }
         }
     }
     // Left behind, it would vouch for a later loss as well.
     if marker.exists() {
-        let removed = Files.remove(&marker).and_then(|()| Files.flush(&config.data_dir));
-        removed.map_err(StoreError::io(&marker))?;
+        remove(&config.data_dir, INITIALIZE)?;
     }
     Ok((store, recovered))
 }

@@ -30,10 +30,7 @@ pub fn run(args: Args) -> ExitCode {
 
 fn salvage(Args { source, to, log_to }: Args) -> Result<(), Failure> {
     let source = Source::find(source)?;
-    if !source.is_whole {
-        return Err("this is only a part of a member's files: name its zoo.cfg".into());
-    }
-    let _locks = source.lock().ok_or("a server is running on these files: stop it first")?;
+    let _locks = source.lock_whole()?;
     let salvage = source.inspector.salvage()?;
     let mut out = io::stdout();
     match source.inspector.recover() {

@@ -190,7 +190,7 @@ impl<D: Disk> Store<D> {
         Ok(Done::Installed(name, snapshot))
     }
 
-    fn write_snapshot(
+    pub(super) fn write_snapshot(
         &self,
         job: &SnapshotJob,
         segment: u64,

@@ -6,6 +6,7 @@
 mod chores;
 mod disk;
 mod error;
+mod filling;
 mod identity;
 mod inspect;
 mod log;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 pub use chores::{Chore, Done};
 pub use disk::Disk;
 pub use error::StoreError;
+pub use filling::Filling;
 pub use identity::Promise;
 pub use inspect::{FileKind, Inspector, Piece, Segment};
 pub use log::{Log, LogSettings};

@@ -100,21 +100,21 @@ impl<D: Disk> Store<D> {
             }),
             (Some(_), None) => Err(missing(&self.log_dir)),
             (None, _) if self.has_been_used()? => Err(missing(&self.data_dir)),
-            (None, _) => self.set_up().map(|()| Promise::BLANK),
+            (None, _) => self.set_up(Promise::BLANK).map(|()| Promise::BLANK),
         }
     }
 
-    pub(super) fn set_up(&self) -> Result<(), StoreError> {
+    pub(super) fn set_up(&self, promise: Promise) -> Result<(), StoreError> {
         for segment in [FIRST_SEGMENT, FIRST_SEGMENT + 1] {
             self.prepare(segment, false)?;
         }
         // The one in `dataDir` comes last, and marks the set-up as complete.
         self.write_identity(&self.log_dir, Promise::BLANK)?;
-        self.write_identity(&self.data_dir, Promise::BLANK)
+        self.write_identity(&self.data_dir, promise)
     }
 
     /// Whether there is more than an interrupted set-up can have left.
-    fn has_been_used(&self) -> Result<bool, StoreError> {
+    pub(super) fn has_been_used(&self) -> Result<bool, StoreError> {
         for segment in self.segments()? {
             if self.read_segment(segment, BLOCK as u64)?.bytes.iter().any(|&byte| byte != 0) {
                 return Ok(true);

@@ -57,6 +57,6 @@ impl<D: Disk> Store<D> {
                 }
             }
         }
-        self.set_up()
+        self.set_up(Promise::BLANK)
     }
 }

@@ -12,7 +12,7 @@ use zabra_proto::Zxid;
 use super::inspect::{Inspector, Piece};
 use super::recovery::FIRST_SEGMENT;
 use super::segment::{Header, Index, LogWrite, Place, Span, padded};
-use super::{Chore, Disk, Done, LogSettings, Promise, SnapshotName, Store, StoreError};
+use super::{Disk, LogSettings, Promise, SnapshotName, Store, StoreError};
 use crate::outcome::Outcomes;
 use crate::state::State;
 use crate::txn::{self, Batch};
@@ -186,18 +186,7 @@ impl Salvage {
         let store = Store::unopened(disk, dirs, settings, salt);
         let (committed, last) = (self.state.committed(), self.kept());
         self.state.roll_back(committed);
-        self.state.freeze();
-        self.state.commit(committed).publish();
-        self.state.tidy();
-        while !self.state.is_tidy() {
-            self.state.tidy();
-        }
-        let job = self.state.snapshot_job().expect("all is committed, and there are no readers");
-        if let Done::Snapshotted(Err(error)) =
-            store.perform(Chore::Snapshot { job, segment: FIRST_SEGMENT, hash_key })
-        {
-            return Err(error);
-        }
+        store.write_snapshot(&self.state.into_snapshot_job(), FIRST_SEGMENT, hash_key)?;
 
         let seal = Batch { previous: last, last, txns: Default::default() };
         let (mut segment, mut offset) = (Vec::new(), 0);

@@ -15,8 +15,9 @@ const SNAPPY_BLOCK: usize = 32 << 10;
 /// Three bytes of Snappy stand for at most 64.
 const SNAPPY_MAX_RATIO: usize = 22;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Compression {
+    #[default]
     None,
     Gzip,
     Snappy,
@@ -33,7 +34,7 @@ impl Compression {
     }
 
     /// Passes on to `sink` what `write` writes.
-    pub fn compress(
+    pub(crate) fn compress(
         self,
         mut sink: impl Write,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,

@@ -8,15 +8,34 @@ use zabra_engine::tree::View;
 use zabra_proto::jute::Put;
 use zabra_proto::{Zxid, path};
 
+use crate::Compression;
 use crate::digest::Digest;
 use crate::snapshot::{END, HEADER, OPEN_ACL_ID, StoredStat};
 
 const WRITTEN_AT_ONCE: usize = 256 << 10;
 
-/// Writes `tree`, which is as of `zxid`, as an uncompressed ZooKeeper snapshot.
-///
-/// It walks the whole tree twice, so it is not for a hot core.
+/// What ZooKeeper's settings change about a snapshot. The default is theirs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Format {
+    pub compression: Compression,
+    /// With `digest.enabled=false`, ZooKeeper takes a digest for damage.
+    pub omits_digest: bool,
+    pub omits_last_zxid: bool,
+}
+
+impl Format {
+    /// Writes `tree`, which is as of `zxid`. It walks all of it twice, so it is not for a hot core.
+    pub fn write(self, tree: View, zxid: Zxid, sink: impl Write) -> io::Result<()> {
+        self.compression.compress(sink, |sink| write_content(self, tree, zxid, sink))
+    }
+}
+
+/// Writes a snapshot in the default [`Format`].
 pub fn write_snapshot(tree: View, zxid: Zxid, sink: impl Write) -> io::Result<()> {
+    Format::default().write(tree, zxid, sink)
+}
+
+fn write_content(format: Format, tree: View, zxid: Zxid, sink: impl Write) -> io::Result<()> {
     let mut out = Sealer { sink, pending: HEADER.to_vec(), checksum: Adler32::new() };
     let sessions: Vec<_> = tree.sessions().collect();
     out.pending.put(sessions.len() as u32);
@@ -47,10 +66,14 @@ pub fn write_snapshot(tree: View, zxid: Zxid, sink: impl Write) -> io::Result<()
     written?;
     out.pending.put(END);
     out.seal()?;
-    out.pending.put(zxid).put(digest.recorded());
-    out.seal()?;
-    out.pending.put(zxid);
-    out.seal()?;
+    if !format.omits_digest {
+        out.pending.put(zxid).put(digest.recorded());
+        out.seal()?;
+    }
+    if !format.omits_last_zxid {
+        out.pending.put(zxid);
+        out.seal()?;
+    }
     out.drain()
 }
 

@@ -101,8 +101,11 @@ impl Folders {
     pub fn end(&self) -> Result<Zxid, TakeoverError> {
         let mut end = self.snapshots().next_back().map_or(Zxid::ZERO, |(zxid, _)| zxid);
         if let Some((first, file)) = self.logs().next_back() {
-            let mut log = Log::from_file(file).map_err(TakeoverError::about(file))?;
             end = end.max(first);
+            let mut log = match Log::from_file(file) {
+                Err(Problem::WrongKind(_)) => return Ok(end),
+                log => log.map_err(TakeoverError::about(file))?,
+            };
             while let Some(txn) = log.next_txn().map_err(TakeoverError::about(file))? {
                 end = end.max(txn.zxid);
             }

@@ -167,6 +167,17 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// The same, each with the number of its children.
+    pub fn counted_nodes(&self) -> impl Iterator<Item = (&[u8], Meta, Body<'_>)> {
+        let mut children = AHashMap::<&[u8], i32>::new();
+        for parent in self.nodes.keys().filter_map(|path| path::lineage(path).nth(1)) {
+            *children.entry(parent).or_default() += 1;
+        }
+        self.nodes().map(move |(path, meta, body)| {
+            (path, Meta { num_children: children.get(path).map_or(0, |&n| n), ..meta }, body)
+        })
+    }
+
     pub fn sessions(&self) -> impl ExactSizeIterator<Item = Session> {
         let sessions = self.sessions.iter();
         sessions.map(|(&id, &timeout_ms)| Session {

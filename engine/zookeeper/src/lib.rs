@@ -24,7 +24,7 @@ use zabra_engine::state::State;
 
 pub use compression::{Compression, decompress};
 pub use error::{Problem, TakeoverError};
-pub use export::write_snapshot;
+pub use export::{Format, write_snapshot};
 pub use folders::{FOLDER, FileKind, Folders};
 pub use image::{Image, Options};
 pub use log::{Ending, Log};

@@ -2,24 +2,38 @@
 
 use zabra_engine::access;
 use zabra_engine::state::Session;
-use zabra_engine::tree::{Lifetime, Node};
-use zabra_engine::txn::{Change, Txn};
-use zabra_proto::{Acl, Identity};
+use zabra_engine::tree::{Lifetime, Meta};
+use zabra_engine::txn::{Change, Header, Txn};
+use zabra_proto::{Acl, Identity, SessionId, Zxid};
 
 use super::value::{Fields, Value, bytes, number, word};
 
 pub fn transaction(txn: &Txn) -> Fields {
-    let header = txn.header;
+    let Header { zxid, time, session, xid, .. } = txn.header;
+    stamped(zxid, time, session, xid, txn.changes().map_while(Result::ok))
+}
+
+pub fn zookeeper_transaction(txn: &zabra_zookeeper::Txn) -> Fields {
+    stamped(txn.zxid, txn.time, txn.session, txn.xid, txn.changes.iter().copied())
+}
+
+fn stamped<'a>(
+    zxid: Zxid,
+    ms: i64,
+    session: SessionId,
+    xid: i32,
+    changes: impl Iterator<Item = Change<'a>>,
+) -> Fields {
     let mut fields = vec![
-        ("zxid", word(header.zxid)),
-        ("time", time(header.time)),
-        ("session", word(header.session)),
-        ("xid", number(header.xid)),
+        ("zxid", word(zxid)),
+        ("time", time(ms)),
+        ("session", word(session)),
+        ("xid", number(xid)),
     ];
-    let mut changes = txn.changes().map_while(Result::ok);
+    let mut changes = changes.peekable();
     let first = changes.next();
     fields.extend(first.map_or_else(|| vec![("op", word("unreadable"))], change));
-    if first == Some(Change::Multi) {
+    if first == Some(Change::Multi) || changes.peek().is_some() {
         fields.push(("ops", Value::List(changes.map(change).map(Value::Record).collect())));
     }
     fields
@@ -64,8 +78,9 @@ fn change(change: Change) -> Fields {
     }
 }
 
-pub fn node(path: &[u8], node: Node) -> Fields {
-    let stat = node.meta.stat();
+/// A snapshot of ZooKeeper's may lack a node's ACL, which is then in the log.
+pub fn node(path: &[u8], meta: Meta, value: Option<&[u8]>, stored_acl: Option<&[u8]>) -> Fields {
+    let stat = meta.stat();
     vec![
         ("path", bytes(path)),
         ("czxid", word(stat.czxid)),
@@ -77,9 +92,9 @@ pub fn node(path: &[u8], node: Node) -> Fields {
         ("cversion", number(stat.cversion)),
         ("aversion", number(stat.aversion)),
         ("children", number(stat.num_children)),
-        lifetime(node.meta.lifetime()),
-        acl(node.acl()),
-        data(node.data()),
+        lifetime(meta.lifetime()),
+        stored_acl.map_or(("acl", Value::Null), acl),
+        data(value),
     ]
 }
 

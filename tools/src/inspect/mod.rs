@@ -3,6 +3,7 @@
 mod dump;
 pub mod source;
 mod value;
+mod zookeeper;
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -14,13 +15,15 @@ use zabra_engine::store::{FileKind, Piece, Recovered, Segment, StoreError};
 use zabra_engine::txn;
 use zabra_proto::{Zxid, path};
 
-use self::source::Source;
+use self::source::{Found, Source, Theirs};
 use self::value::{Fields, Line, bytes, number, word};
 
 const DAMAGED: u8 = 1;
 const FAILED: u8 = 2;
 /// What `zabra serve` exits with in the same case.
 const REFUSED: u8 = 3;
+const ONLY_A_PART: &str =
+    "This is one of a member's two folders. Name its zoo.cfg to check them together.";
 
 pub type Failure = Box<dyn std::error::Error>;
 
@@ -61,10 +64,7 @@ pub fn exit_code(result: Result<u8, Failure>) -> ExitCode {
 }
 
 fn inspect(Args { source, dump, after, json }: Args) -> Result<u8, Failure> {
-    let source = Source::find(source)?;
-    if source.lock().is_none() {
-        eprintln!("A server is running here, so what it changes meanwhile may look like damage.");
-    }
+    let found = Found::at(source)?;
     let mut report = Report {
         out: BufWriter::new(io::stdout().lock()),
         is_json: json,
@@ -72,15 +72,10 @@ fn inspect(Args { source, dump, after, json }: Args) -> Result<u8, Failure> {
         dumps_after: after.or(dump.then_some(Zxid::ZERO)),
         has_damage: false,
     };
-    for (file, kind) in &source.files {
-        report.file(&source, file, *kind)?;
-    }
-    let is_refused = source.is_whole && !report.start(source.inspector.recover())?;
-    if !source.is_whole && source.files.len() > 1 {
-        eprintln!(
-            "This is one of a member's two folders. Name its zoo.cfg to check them together."
-        );
-    }
+    let is_refused = match found {
+        Found::Ours(source) => report.ours(&source)?,
+        Found::Theirs(theirs) => report.theirs(&theirs)?,
+    };
     report.out.flush()?;
     Ok(if is_refused { REFUSED } else { DAMAGED * u8::from(report.has_damage) })
 }
@@ -94,6 +89,33 @@ struct Report {
 }
 
 impl Report {
+    /// Returns whether a server would refuse to start.
+    fn ours(&mut self, source: &Source) -> io::Result<bool> {
+        if source.lock().is_none() {
+            eprintln!(
+                "A server is running here, so what it changes meanwhile may look like damage."
+            );
+        }
+        for (file, kind) in &source.files {
+            self.file(source, file, *kind)?;
+        }
+        if !source.is_whole && source.files.len() > 1 {
+            eprintln!("{ONLY_A_PART}");
+        }
+        Ok(source.is_whole && !self.start(source.inspector.recover())?)
+    }
+
+    /// Returns whether a server would refuse to convert them.
+    fn theirs(&mut self, Theirs { folders, options, is_whole }: &Theirs) -> io::Result<bool> {
+        for (kind, file) in &folders.files {
+            self.zookeeper_file(file, *kind)?;
+        }
+        if !is_whole && folders.files.len() > 1 {
+            eprintln!("{ONLY_A_PART}");
+        }
+        Ok(*is_whole && !self.conversion(folders, *options)?)
+    }
+
     fn line(&mut self, kind: &'static str, fields: Fields) -> io::Result<()> {
         self.has_damage |= kind == "damage";
         writeln!(self.out, "{}", Line { kind, fields, is_json: self.is_json })
@@ -141,7 +163,8 @@ impl Report {
         if self.dumps_snapshots {
             tree.walk(path::ROOT, |path, node| {
                 if written.is_ok() {
-                    written = self.line("node", dump::node(path, node));
+                    let fields = dump::node(path, node.meta, node.data(), Some(node.acl()));
+                    written = self.line("node", fields);
                 }
             });
             tree.sessions().try_for_each(|one| self.line("session", dump::session(one)))?;

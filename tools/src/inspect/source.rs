@@ -5,23 +5,89 @@ use std::path::{Path, PathBuf};
 
 use zabra_config::Config;
 use zabra_engine::store::{Disk, FileKind, Inspector, Promise, StoreError};
-use zabra_net::Files;
+use zabra_net::{Files, takeover_options};
+use zabra_zookeeper::{self as zookeeper, Folders, Options};
 
 use super::Failure;
 
 pub const FOLDER: &str = "zabra";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A zoo.cfg, a dataDir, the zabra folder in one, or a single file
+    /// A zoo.cfg, a dataDir, the zabra or version-2 folder in one, or a single file
     path: PathBuf,
     /// The dataLogDir, if PATH is a dataDir without the log
     #[arg(long, value_name = "DIR")]
     log_dir: Option<PathBuf>,
 }
 
+pub enum Found {
+    Ours(Box<Source>),
+    Theirs(Theirs),
+}
+
+/// ZooKeeper's files.
+pub struct Theirs {
+    pub folders: Folders,
+    pub options: Options,
+    pub is_whole: bool,
+}
+
+impl Found {
+    /// Zabra's files, or ZooKeeper's where there are no others.
+    pub fn at(args: Args) -> Result<Found, Failure> {
+        if let Some(kind) = zookeeper::FileKind::of(&args.path).filter(|_| args.path.is_file()) {
+            let folders = Folders { dirs: Default::default(), files: vec![(kind, args.path)] };
+            return Ok(Found::Theirs(Theirs {
+                folders,
+                options: Options::default(),
+                is_whole: false,
+            }));
+        }
+        match Source::find(args.clone()) {
+            Ok(source) => Ok(Found::Ours(source.into())),
+            Err(failure) => Theirs::find(args)?.map(Found::Theirs).ok_or(failure),
+        }
+    }
+}
+
+impl Theirs {
+    fn find(args: Args) -> Result<Option<Theirs>, Failure> {
+        let Ok((dirs, config)) = args.folders(zookeeper::FOLDER) else { return Ok(None) };
+        let folders = Folders::list(dirs)?;
+        let has = |is_kind: fn(&zookeeper::FileKind) -> bool| {
+            folders.files.iter().any(|(kind, _)| is_kind(kind))
+        };
+        let is_whole = config.is_some()
+            || args.log_dir.is_some()
+            || (has(|kind| matches!(kind, zookeeper::FileKind::Snapshot(_)))
+                && has(|kind| matches!(kind, zookeeper::FileKind::Log(_))));
+        let options = config.as_ref().map(takeover_options).unwrap_or_default();
+        Ok(folders.has_data().then_some(Theirs { folders, options, is_whole }))
+    }
+}
+
+impl Args {
+    /// The folders called `name` for snapshots and for the log, and the zoo.cfg if one was named.
+    fn folders(&self, name: &str) -> Result<([PathBuf; 2], Option<Config>), Failure> {
+        let Args { path, log_dir } = self;
+        if path.is_dir() {
+            let dirs = [path, log_dir.as_ref().unwrap_or(path)].map(|dir| {
+                Some(dir.join(name)).filter(|folder| folder.is_dir()).unwrap_or_else(|| dir.into())
+            });
+            return Ok((dirs, None));
+        }
+        let config = Config::load(path).map_err(|error| {
+            format!("{} is no file of Zabra's, nor a zoo.cfg: {error}", path.display())
+        })?;
+        Ok(([&config.data_dir, &config.data_log_dir].map(|dir| dir.join(name)), Some(config)))
+    }
+}
+
+/// Zabra's files.
 pub struct Source {
+    pub config: Option<Config>,
     /// For snapshots, and for the log. They may be the same.
     pub dirs: [PathBuf; 2],
     pub inspector: Inspector<Files>,
@@ -32,7 +98,8 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn find(Args { path, log_dir }: Args) -> Result<Source, Failure> {
+    pub fn find(args: Args) -> Result<Source, Failure> {
+        let path = args.path.clone();
         let is_dir = path.metadata().map_err(StoreError::io(&path))?.is_dir();
         if let Some(kind) = kind_of_any(&path).filter(|_| !is_dir) {
             let dirs = [(); 2].map(|()| path.with_file_name("."));
@@ -41,18 +108,10 @@ impl Source {
             let beside =
                 if kind_of(&path).is_some() { dirs.clone() } else { [path.clone(), path.clone()] };
             let (inspector, files) = (Inspector::new(Files, beside), vec![(path, Some(kind))]);
-            return Ok(Source { dirs, inspector, files, is_whole: false });
+            return Ok(Source { config: None, dirs, inspector, files, is_whole: false });
         }
-        let are_both_named = !is_dir || log_dir.is_some();
-        let dirs = match is_dir {
-            true => [&path, log_dir.as_ref().unwrap_or(&path)].map(|dir| folder_in(dir)),
-            false => {
-                let config = Config::load(&path).map_err(|error| {
-                    format!("{} is no file of Zabra's, nor a zoo.cfg: {error}", path.display())
-                })?;
-                [config.data_dir, config.data_log_dir].map(|dir| dir.join(FOLDER))
-            }
-        };
+        let are_both_named = !is_dir || args.log_dir.is_some();
+        let (dirs, config) = args.folders(FOLDER)?;
         let mut paths = list(&dirs[0])?;
         if dirs[0] != dirs[1] {
             paths.extend(list(&dirs[1])?);
@@ -66,7 +125,16 @@ impl Source {
         let has_log = kinds().any(|kind| matches!(kind, FileKind::Segment(_)));
         let has_data = kinds().any(|kind| matches!(kind, FileKind::Snapshot(_)))
             || inspector.identity(&dirs[0]).map_or(true, |(_, promise)| promise != Promise::BLANK);
-        Ok(Source { dirs, inspector, files, is_whole: are_both_named || (has_log && has_data) })
+        let is_whole = are_both_named || (has_log && has_data);
+        Ok(Source { config, dirs, inspector, files, is_whole })
+    }
+
+    /// As [`Source::lock`], for a command that needs all the files of a stopped member.
+    pub fn lock_whole(&self) -> Result<Vec<File>, Failure> {
+        if !self.is_whole {
+            return Err("this is only a part of a member's files: name its zoo.cfg".into());
+        }
+        Ok(self.lock().ok_or("a server is running on these files: stop it first")?)
     }
 
     /// Keeps servers out for as long as the result lives. `None` if one is running here.
@@ -75,10 +143,6 @@ impl Source {
         let is_held = |dir: &File| matches!(dir.try_lock_shared(), Err(TryLockError::WouldBlock));
         (!dirs.iter().any(is_held)).then_some(dirs)
     }
-}
-
-fn folder_in(dir: &Path) -> PathBuf {
-    Some(dir.join(FOLDER)).filter(|folder| folder.is_dir()).unwrap_or_else(|| dir.into())
 }
 
 /// A folder that is gone has no files, which is for recovery to judge.
