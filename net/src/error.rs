@@ -3,8 +3,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use zabra_engine::store::StoreError;
+use zabra_proto::Zxid;
 use zabra_tuning::{IoUringRefused, LayoutError};
 use zabra_zab::Fault;
+use zabra_zookeeper::TakeoverError;
 
 /// Why a server did not start, or could not go on.
 #[derive(Debug, thiserror::Error)]
@@ -25,12 +27,18 @@ pub enum ServeError {
         .0.display()
     )]
     Locked(PathBuf),
+    #[error("{} does not exist, and datadir.autocreate is false. Create it.", .0.display())]
+    NoDirectory(PathBuf),
+    #[error(transparent)]
+    Takeover(#[from] TakeoverError),
     #[error(
-        "{} holds ZooKeeper's data, which this Zabra cannot read, and it will not start empty \
-         beside it. To start empty, choose other directories or move that one aside.",
-        .0.display()
+        "{} holds ZooKeeper's history up to {end}, which is not what {} was converted from, so \
+         there are two histories. To go on with ZooKeeper's, move the zabra folders in dataDir \
+         and dataLogDir aside. To go on with Zabra's, move the version-2 folders aside. Choose \
+         the same on every member.",
+        theirs.display(), ours.display()
     )]
-    ZooKeeperData(PathBuf),
+    TwoHistories { theirs: PathBuf, end: Zxid, ours: PathBuf },
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
@@ -45,7 +53,9 @@ impl ServeError {
         match self {
             ServeError::Layout(_) | ServeError::Sasl(_) | ServeError::Tls(_) => 2,
             ServeError::Locked(_)
-            | ServeError::ZooKeeperData(_)
+            | ServeError::NoDirectory(_)
+            | ServeError::Takeover(_)
+            | ServeError::TwoHistories { .. }
             | ServeError::Store(_)
             | ServeError::Replica(_) => 3,
             ServeError::IoUring(_) | ServeError::Listen { .. } | ServeError::Thread(_) => 1,

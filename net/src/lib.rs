@@ -21,9 +21,11 @@ mod reactor;
 mod recover;
 mod server;
 mod settings;
+mod takeover;
 
 pub use directories::make as make_directory;
 pub use error::ServeError;
 pub use files::Files;
 pub use logins::acceptor as login_acceptor;
 pub use server::serve;
+pub use takeover::options as takeover_options;

@@ -22,6 +22,7 @@ const SLICES: Slices = Slices { nodes: 2048, interval: Duration::from_millis(1) 
 
 pub fn log(config: &Config) -> LogSettings {
     let size = config.segment_size.unwrap_or(SEGMENT_SIZE);
+    let size = size.min(config.storage.log_size_limit.unwrap_or(size));
     let size = size.clamp(*SEGMENT_SIZES.start(), *SEGMENT_SIZES.end());
     let enabled = config.ensemble.as_ref().is_none_or(|ensemble| {
         let votes = ensemble.members.iter().any(|one| one.id == config.my_id && !one.observer);

@@ -1,6 +1,7 @@
 //! The `zabra` command. Each subcommand has a file of its own.
 
 mod ensemble;
+mod export;
 mod inspect;
 mod logging;
 mod salvage;
@@ -34,6 +35,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Copy what is intact of a damaged server's data to new directories, and say what is lost
     Salvage(salvage::Args),
+    /// Write a stopped server's data as a version-2 folder, from which ZooKeeper starts
+    Export(export::Args),
 }
 
 fn main() -> ExitCode {
@@ -44,5 +47,6 @@ fn main() -> ExitCode {
         Command::Status(args) => status::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Salvage(args) => salvage::run(args),
+        Command::Export(args) => export::run(args),
     }
 }
