@@ -1,16 +1,18 @@
 //! `zabra serve`: one server, in the foreground.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
+use sd_notify::NotifyState;
 use tracing::{Level, error, info, warn};
 use zabra_config::Config;
 
-use crate::logging::Log;
+use crate::logging::{Format, Log};
 
 /// ZooKeeper's exit code for bad arguments or configuration.
-const BAD_CONFIG: u8 = 2;
+pub const BAD_CONFIG: u8 = 2;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,19 +21,24 @@ pub struct Args {
     /// The least severe messages to log: error, warn, info, debug or trace
     #[arg(long, default_value = "info", value_name = "LEVEL")]
     log_level: Level,
+    /// How to write the log, which goes to standard error
+    #[arg(long, default_value = "text", value_name = "FORMAT")]
+    log_format: Format,
+    /// Write a line to standard output once the ports are open
+    #[arg(long, hide = true)]
+    announce: bool,
     /// Stop when the parent process, which has this id, ends
     #[arg(long, hide = true)]
     parent: Option<i32>,
 }
 
 pub fn run(args: Args) -> ExitCode {
-    let _log = Log::start(args.log_level);
+    let _log = Log::start(args.log_level, args.log_format);
     if args.parent.is_some_and(|parent| !follow_into_death(parent)) {
         error!("the process that started this server has ended");
         return ExitCode::FAILURE;
     }
-    let config = match args.config.map_or_else(|| Ok(Config::without_file()), |f| Config::load(&f))
-    {
+    let config = match Config::load_or_built_in(args.config.as_deref()) {
         Ok(config) => config,
         Err(problem) => {
             error!("{problem}");
@@ -50,12 +57,23 @@ pub fn run(args: Args) -> ExitCode {
     for warning in &config.warnings {
         warn!("{warning}");
     }
-    match zabra_net::serve(config) {
+    match zabra_net::serve(config, || say_ready(args.announce)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(problem) => {
             error!("{problem}");
             ExitCode::from(problem.exit_code())
         }
+    }
+}
+
+/// Does not wait for a quorum, or the first member to be started would hold up the second.
+fn say_ready(announce: bool) {
+    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+        warn!("cannot tell systemd, at NOTIFY_SOCKET, that the server has started: {error}");
+    }
+    if announce {
+        // Whoever asked may have stopped waiting.
+        _ = writeln!(std::io::stdout(), "ready");
     }
 }
 

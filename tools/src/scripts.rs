@@ -1,0 +1,83 @@
+//! `zabra script`: what `zkServer.sh` and its siblings need to know, so that no shell has to parse
+//! a `zoo.cfg`.
+
+use std::error::Error;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use zabra_config::{ClientPort, ClientSettings, Config, Security};
+use zabra_tls::Endpoint;
+
+use crate::serve::BAD_CONFIG;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_ANSWER: u64 = 16 << 10;
+
+#[derive(clap::Subcommand)]
+pub enum Args {
+    /// Print dataDir and dataLogDir, a line each
+    Directories { config: PathBuf },
+    /// Do what `zkServer.sh status` does
+    Status { config: PathBuf },
+}
+
+pub fn run(args: Args) -> ExitCode {
+    match args {
+        Args::Directories { config } => match Config::directories(&config) {
+            Ok([data, log]) => println!("{}\n{}", data.display(), log.display()),
+            Err(problem) => {
+                eprintln!("error: {problem}");
+                return ExitCode::from(BAD_CONFIG);
+            }
+        },
+        Args::Status { config } => match mode(&config) {
+            Ok(line) => println!("{line}"),
+            Err(problem) => {
+                eprintln!("{problem}");
+                println!("Error contacting service. It is probably not running.");
+                return ExitCode::FAILURE;
+            }
+        },
+    }
+    ExitCode::SUCCESS
+}
+
+fn mode(file: &Path) -> Result<String, Box<dyn Error>> {
+    let config = Config::load(file)?;
+    let ClientPort { address, security } = config.client_ports[0];
+    let (port, is_tls) = (address.port(), security == Security::Tls);
+    // A certificate is for the name in the file, not for the address that it stands for.
+    let key = if is_tls { "secureClientPortAddress" } else { "clientPortAddress" };
+    let host = match config.origin.properties.get(key) {
+        _ if address.ip().is_unspecified() => "localhost".into(),
+        Some(host) => host.trim_matches(['[', ']']).into(),
+        None => address.ip().to_string(),
+    };
+    println!("Client port found: {port}. Client address: {host}. Client SSL: {is_tls}.");
+
+    let socket = TcpStream::connect((host.as_str(), port))?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    let answer = if is_tls {
+        let hint = |problem| format!("{problem}. CLIENT_JVMFLAGS must name the client's stores.");
+        ask_over_tls(socket, &host).map_err(hint)?
+    } else {
+        ask(socket)?
+    };
+    let mode = answer.lines().find(|line| line.starts_with("Mode: "));
+    Ok(mode.ok_or_else(|| format!("the answer was {:?}", answer.trim()))?.into())
+}
+
+fn ask_over_tls(socket: TcpStream, host: &str) -> Result<String, Box<dyn Error>> {
+    let endpoint = Endpoint::client(&ClientSettings::tls_from_flags()?)?;
+    Ok(ask(endpoint.connect(host, socket.peer_addr()?.ip()).complete(socket)?)?)
+}
+
+fn ask(mut stream: impl Read + Write) -> std::io::Result<String> {
+    let mut answer = String::new();
+    stream.write_all(b"srvr")?;
+    stream.take(MAX_ANSWER).read_to_string(&mut answer)?;
+    Ok(answer)
+}

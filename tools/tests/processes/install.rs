@@ -1,0 +1,1 @@
+//! The scripts and files that are installed beside the binary.
