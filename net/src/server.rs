@@ -18,10 +18,11 @@ use crate::pipeline::{self, Pipeline, Segment};
 use crate::recover::recover;
 use crate::{ServeError, clock, cores, lane, logins, peers, settings};
 
-/// Runs a server until SIGTERM or SIGINT, or until it cannot go on.
+/// Runs a server until SIGTERM or SIGINT, or until it cannot go on. Calls `ready` once the
+/// data is loaded and every port is open, which may be before there is a quorum.
 ///
 /// Its threads are left running, so the process should then end.
-pub fn serve(config: Config) -> Result<(), ServeError> {
+pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
     let layout = Layout::plan(&config.cores, &Host::detect())?;
     zabra_tuning::check_io_uring()?;
     zabra_tuning::raise_file_limit();
@@ -81,6 +82,7 @@ pub fn serve(config: Config) -> Result<(), ServeError> {
     let monitor = Monitor::new(config.clone(), mailbox, mailboxes.clone());
     cores::start_waiter("monitor", move || monitor.run(asked))?;
     ports.accept(&config, mailboxes)?;
+    ready();
 
     let result = end.recv().expect("the pipeline says how it ended");
     // A snapshot may still be under way, so the locks must last as long as the process.

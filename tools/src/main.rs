@@ -1,17 +1,19 @@
 //! The `zabra` command. Each subcommand has a file of its own.
 
+mod doctor;
 mod ensemble;
 mod export;
 mod inspect;
 mod logging;
 mod salvage;
+mod scripts;
 mod serve;
 mod srvr;
 mod status;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// A drop-in replacement for Apache ZooKeeper
 #[derive(Parser)]
@@ -37,6 +39,12 @@ enum Command {
     Salvage(salvage::Args),
     /// Write a stopped server's data as a version-2 folder, from which ZooKeeper starts
     Export(export::Args),
+    /// Check a configuration and this host, measure the log's disk, and say what to change
+    Doctor(doctor::Args),
+    /// Print the script that completes zabra's commands in a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(subcommand, hide = true)]
+    Script(scripts::Args),
 }
 
 fn main() -> ExitCode {
@@ -48,5 +56,16 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Salvage(args) => salvage::run(args),
         Command::Export(args) => export::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Completions { shell } => {
+            clap_complete::generate(
+                shell,
+                &mut Command::command(),
+                "zabra",
+                &mut std::io::stdout(),
+            );
+            ExitCode::SUCCESS
+        }
+        Command::Script(args) => scripts::run(args),
     }
 }

@@ -18,6 +18,7 @@ mod floods;
 mod four_letter_words;
 mod handshake;
 mod inspect;
+mod install;
 mod limits;
 mod local_sessions;
 mod ordering;
