@@ -10,7 +10,7 @@ use super::local::Tenure;
 use super::outbox::Outbox;
 use super::stats::Tally;
 use crate::state::Session;
-use crate::{Time, access};
+use crate::{Time, access, submission};
 
 /// Names a connection within its core. A slot's later tenants get other ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -122,7 +122,7 @@ impl Connection {
     /// What the leader knows this connection's writes by.
     #[inline]
     pub fn generation(&self) -> u32 {
-        self.session.generation
+        if self.tenure.is_some() { submission::LOCAL } else { self.session.generation }
     }
 
     /// Whether the session certainly has not expired.

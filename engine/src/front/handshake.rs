@@ -168,12 +168,7 @@ impl Core {
     /// Makes the connection's local session a global one, ahead of its next write.
     pub fn upgrade(&mut self, connection: &mut Connection) {
         let Session { id, timeout_ms, password, .. } = connection.session;
-        self.submit(
-            connection,
-            id,
-            Command::Resume { timeout_ms, password: &password },
-            Pending::Upgrade,
-        );
+        self.submit(connection, id, Command::Upgrade { timeout_ms, password }, Pending::Upgrade);
         (connection.vouched_at, connection.has_written) = (self.now, true);
         self.leave(connection, Time::ZERO);
     }

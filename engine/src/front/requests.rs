@@ -15,6 +15,7 @@ use super::reads::Reading;
 use super::stats::Kind;
 use crate::Time;
 use crate::access::Credentials;
+use crate::submission::Reconfig;
 use crate::tree::PREFETCH_GROUP;
 
 /// A client with more than this unread, in replies and events that could not wait, is dropped.
@@ -213,8 +214,8 @@ impl Core {
                 Ok(()) if matches!(write, Write::CloseSession) => self.drain(connection),
                 Ok(()) => {}
             },
-            Ok(Request::Reconfig { .. }) => {
-                self.refuse(connection, frame, ErrorCode::ReconfigDisabled)
+            Ok(Request::Reconfig { joining, leaving, members, config_id }) => {
+                self.reconfigure(connection, xid, Reconfig { joining, leaving, members, config_id })
             }
             Ok(Request::Sync { .. }) => {
                 let ticket = self.barrier().ticket;

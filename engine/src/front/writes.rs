@@ -6,7 +6,7 @@ use zabra_proto::{CreateMode, ErrorCode, Op, Write};
 
 use super::connection::{Connection, Pending};
 use super::core::Core;
-use crate::submission::Command;
+use crate::submission::{Command, Reconfig};
 
 impl Core {
     /// `body` is the write as the client encoded it. An error is the client's answer.
@@ -42,6 +42,13 @@ impl Core {
         connection.credentials = credentials;
         self.note_submitted(connection, Some(write));
         Ok(())
+    }
+
+    pub fn reconfigure(&mut self, connection: &mut Connection, xid: i32, request: Reconfig) {
+        let (generation, credentials) = (connection.generation(), &connection.credentials.clone());
+        let command = Command::Reconfig { generation, xid, credentials, request };
+        self.submit(connection, connection.session.id, command, Pending::Write { xid });
+        self.note_submitted(connection, None);
     }
 
     #[inline]

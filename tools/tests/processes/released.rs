@@ -17,7 +17,7 @@ const ITS_SESSION: Session = Session {
 
 #[test]
 fn format_1_opens_whole_and_survives_being_rewritten() {
-    let mut server = Server::prepare(Cores::OneThread, "snapCount=2");
+    let mut server = Server::prepare(Cores::OneThread, "snapCount=1");
     let mut tar = Command::new("tar");
     assert!(tar.args(["xzf", FORMAT_1]).current_dir(server.path("")).status().unwrap().success());
     for round in 0..2 {
