@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, mpsc};
 
 use zabra_config::Config;
-use zabra_engine::front::{ConnectionId, Front, Login, Verdict};
+use zabra_engine::front::{Complaints, ConnectionId, Front, Login, Verdict};
 use zabra_sasl::{Acceptor, Jaas, MAX_TOKEN, Naming, ServerLogin, SetupError, Step};
 
 use crate::mail::{Doorbell, Mailbox};
-use crate::{ServeError, cores};
+use crate::{ServeError, clock, cores};
 
 /// Several, so that one call that hangs holds up no other login.
 const WORKERS: usize = 4;
@@ -54,8 +54,9 @@ impl Workers {
             let queue = queue.clone();
             let next = move || queue.lock().ok()?.recv().ok();
             cores::start_waiter("logins", move || {
+                let mut complaints = Complaints::default();
                 while let Some((job, desk)) = next() {
-                    desk.post(job.run());
+                    desk.post(job.run(&mut complaints));
                 }
             })?;
         }
@@ -81,18 +82,14 @@ impl Workers {
 pub fn acceptor(Config { sasl, .. }: &Config) -> Result<Option<Acceptor>, SetupError> {
     let Some(file) = &sasl.jaas_file else { return Ok(None) };
     let jaas = Jaas::read(file)?;
-    let section = match &sasl.section {
-        Some(section) => section,
-        None if jaas.has("Server") => "Server",
-        None => return Ok(None),
-    };
+    let Some(section) = jaas.choose(sasl.section.as_deref(), "Server") else { return Ok(None) };
     let naming = Naming::new(Some(&sasl.auth_to_local), sasl.remove_host, sasl.remove_realm)?;
     let super_password = sasl.super_password.as_ref().map(|password| password.expose());
     Acceptor::for_clients(&jaas, section, naming, super_password).map(Some)
 }
 
 impl Job {
-    fn run(self) -> Answer {
+    fn run(self, complaints: &mut Complaints) -> Answer {
         let Job { request: Login { connection, peer, token }, mut login } = self;
         let verdict = match login.step(&token) {
             Ok(Step::Challenge(token)) => Verdict::Challenge(token),
@@ -101,7 +98,7 @@ impl Job {
                 Verdict::Accepted { user: identity.name, token }
             }
             Err(error) => {
-                tracing::warn!("{peer} failed to log in: {error}");
+                complaints.warn(clock::now(), format_args!("{peer} failed to log in: {error}"));
                 Verdict::Refused
             }
         };

@@ -49,6 +49,11 @@ impl Jaas {
         self.sections.get(section).is_some_and(|modules| !modules.is_empty())
     }
 
+    /// The section that a setting names, which must then exist, or else the usual one if it does.
+    pub fn choose<'a>(&self, named: Option<&'a str>, usual: &'a str) -> Option<&'a str> {
+        named.or(self.has(usual).then_some(usual))
+    }
+
     pub(crate) fn section<'a>(&'a self, name: &'a str) -> Result<Section<'a>, SetupError> {
         if !self.has(name) {
             return Err(SetupError::NoSection { file: self.file.clone(), section: name.into() });
