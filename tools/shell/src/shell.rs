@@ -113,6 +113,7 @@ impl Shell {
         let Some((name, words)) = words.split_first() else { return Ok(()) };
         let Some(command) = commands::find(name) else { return Err(self.not_found(name)) };
         if command.needs == Needs::Session && !self.client.state().is_alive() {
+            self.client.check_login()?;
             return self.note_if_disconnected();
         }
         command.call(self, words)

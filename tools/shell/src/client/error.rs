@@ -10,6 +10,8 @@ pub enum Error {
     BadPath(String),
     /// The server said no. The code is raw, since a server may use any. The path may be empty.
     Refused { code: i32, path: String },
+    /// The SASL login failed, so nothing was sent.
+    Login(String),
     /// No answer came, so a write may or may not have happened.
     Lost { path: String, reason: String },
 }
@@ -29,6 +31,7 @@ impl fmt::Display for Error {
         let subject = |path: &str| if path.is_empty() { "".into() } else { format!(" for {path}") };
         match self {
             Error::BadPath(reason) => f.write_str(reason),
+            Error::Login(reason) => write!(f, "KeeperErrorCode = AuthFailed ({reason})"),
             Error::Refused { code, path } => {
                 write!(f, "KeeperErrorCode = {}{}", name(*code), subject(path))
             }

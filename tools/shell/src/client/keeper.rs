@@ -11,8 +11,9 @@ use std::time::Duration;
 use zabra_proto::{ConnectRequest, ConnectResponse};
 
 use super::link::Link;
+use super::login::Refusal;
 use super::session::{Session, State};
-use super::{Security, Settings};
+use super::{Error, Security, Settings};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const POISONED: &str = "a thread panicked with the session locked";
@@ -28,6 +29,8 @@ pub struct Shared {
     /// How many times every server has been tried in vain, and what each said last.
     failed_rounds: u64,
     pub failure: String,
+    /// Why the login failed, if it did.
+    pub refusal: Option<Error>,
 }
 
 impl Keeper {
@@ -38,7 +41,7 @@ impl Keeper {
         security: Security,
     ) -> Arc<Keeper> {
         let failure = "no server has answered".into();
-        let shared = Mutex::new(Shared { session, failed_rounds: 0, failure });
+        let shared = Mutex::new(Shared { session, failed_rounds: 0, failure, refusal: None });
         let keeper = Arc::new(Keeper { shared, changed: Condvar::new(), security });
         let handle = keeper.clone();
         std::thread::spawn(move || keeper.run(servers, settings));
@@ -95,9 +98,17 @@ impl Keeper {
             servers.rotate_left(1);
             let (host, port) = &servers[0];
             let opened = self.dial((host, *port), settings, patience);
-            match opened.and_then(|(link, grant)| self.lock().session.attach(link, grant)) {
+            let logged_in = self.security.login.is_some();
+            let attach = |(link, grant)| self.lock().session.attach(link, grant, logged_in);
+            match opened.and_then(attach).map_err(io::Error::downcast) {
                 Ok(()) => return self.changed.notify_all(),
-                Err(error) => failures.push(format!("{host}:{port}: {error}")),
+                Err(Ok(Refusal(reason))) => {
+                    let mut shared = self.lock();
+                    shared.refusal = Some(Error::Login(reason));
+                    shared.session.enter(State::AuthFailed);
+                    return self.changed.notify_all();
+                }
+                Err(Err(error)) => failures.push(format!("{host}:{port}: {error}")),
             }
         }
         let mut shared = self.lock();
@@ -127,8 +138,13 @@ impl Keeper {
         let mut outcome = Err(io::Error::other("the name has no address"));
         for address in server.to_socket_addrs()? {
             let handshake = || Some(self.security.tls.as_ref()?.connect(server.0, address.ip()));
-            outcome = outcome.or_else(|_| Link::open(address, handshake(), hello, patience));
+            let open = |_| Ok((Link::open(address, handshake(), hello, patience)?, address));
+            outcome = outcome.or_else::<io::Error, _>(open);
         }
-        outcome
+        let ((mut link, grant), address) = outcome?;
+        if let Some(login) = self.security.login.as_ref().filter(|_| grant.timeout_ms > 0) {
+            login.run(&mut link, server.0, address.ip())?;
+        }
+        Ok((link, grant))
     }
 }

@@ -7,6 +7,7 @@ mod address;
 mod error;
 mod keeper;
 mod link;
+mod login;
 mod operations;
 mod security;
 mod session;
@@ -77,6 +78,11 @@ impl Client {
         connection(&self.keeper.connected(self.timeout), "")
     }
 
+    /// Fails if the session has ended because its login did.
+    pub fn check_login(&self) -> Result<()> {
+        self.keeper.lock().refusal.clone().map_or(Ok(()), Err)
+    }
+
     pub fn made_ephemerals(&self) -> bool {
         self.made_ephemerals.load(Ordering::Relaxed)
     }
@@ -134,7 +140,9 @@ fn connection(shared: &keeper::Shared, path: &str) -> Result<()> {
     match shared.session.state {
         State::Connected | State::ReadOnly => Ok(()),
         State::Connecting => Err(Error::Lost { path: path.into(), reason: shared.failure.clone() }),
-        State::AuthFailed => Err(Error::refused(AuthFailed, path)),
+        State::AuthFailed => {
+            Err(shared.refusal.clone().unwrap_or(Error::refused(AuthFailed, path)))
+        }
         State::Expired | State::Closed => Err(Error::refused(SessionExpired, path)),
     }
 }

@@ -26,6 +26,17 @@ pub enum State {
 }
 
 impl State {
+    fn name(self) -> &'static str {
+        match self {
+            State::Connecting => "Disconnected",
+            State::Connected => "SyncConnected",
+            State::ReadOnly => "ConnectedReadOnly",
+            State::AuthFailed => "AuthFailed",
+            State::Expired => "Expired",
+            State::Closed => "Closed",
+        }
+    }
+
     pub fn is_alive(self) -> bool {
         matches!(self, State::Connecting | State::Connected | State::ReadOnly)
     }
@@ -34,7 +45,7 @@ impl State {
 /// A watch event, or a change in the session's state.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
-    state: State,
+    state: &'static str,
     kind: &'static str,
     path: Option<String>,
     zxid: Zxid,
@@ -42,14 +53,7 @@ pub struct Notice {
 
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = match self.state {
-            State::Connecting => "Disconnected",
-            State::Connected => "SyncConnected",
-            State::ReadOnly => "ConnectedReadOnly",
-            State::AuthFailed => "AuthFailed",
-            State::Expired => "Expired",
-            State::Closed => "Closed",
-        };
+        let state = self.state;
         let (kind, path, zxid) = (self.kind, self.path.as_deref().unwrap_or("null"), self.zxid.0);
         write!(f, "WatchedEvent state:{state} type:{kind} path:{path} zxid: {}", zxid as i64)
     }
@@ -97,12 +101,21 @@ impl Session {
         }
         if self.state.is_alive() && self.state != state {
             self.state = state;
-            (self.listener)(Notice { state, kind: "None", path: None, zxid: Zxid::NONE });
+            self.announce_state(state.name());
         }
     }
 
+    fn announce_state(&self, state: &'static str) {
+        (self.listener)(Notice { state, kind: "None", path: None, zxid: Zxid::NONE });
+    }
+
     /// Carries on over a new connection.
-    pub fn attach(&mut self, link: Link, grant: ConnectResponse) -> io::Result<()> {
+    pub fn attach(
+        &mut self,
+        link: Link,
+        grant: ConnectResponse,
+        logged_in: bool,
+    ) -> io::Result<()> {
         if grant.timeout_ms <= 0 || !self.state.is_alive() {
             self.enter(State::Expired);
             return Ok(());
@@ -114,6 +127,9 @@ impl Session {
         } else {
             self.grant = grant;
             self.enter(State::Connected);
+        }
+        if logged_in {
+            self.announce_state("SaslAuthenticated");
         }
         let since = self.last_zxid;
         for (scheme, secret) in self.credentials.clone() {
@@ -260,7 +276,7 @@ impl Session {
 
     fn announce(&self, state: State, kind: &'static str, server_path: &str, zxid: Zxid) {
         let path = Some(self.chroot.to_user(server_path).into());
-        (self.listener)(Notice { state, kind, path, zxid });
+        (self.listener)(Notice { state: state.name(), kind, path, zxid });
     }
 
     fn link(&mut self) -> io::Result<&mut Link> {
