@@ -1,6 +1,6 @@
 """Plays `java` for kazoo's test harness: `java_stand_in KIND <java's arguments> zoo.cfg`.
 
-It starts a server of that kind on loopback, with the harness's settings other than TLS and SASL.
+It starts a server of that kind on loopback, with the harness's settings and `-D` flags.
 """
 
 import os
@@ -10,16 +10,18 @@ from pathlib import Path
 from interop import programs
 from interop.servers import HOST, Kind, write_config
 
-_DROPPED = ("secureClientPort", "ssl.", "authProvider.", "serverCnxnFactory", "log.", "root.")
+_FLAGS = ("-Dzookeeper.", "-Djava.security.", "-Dreadonlymode.")
+_DROPPED = ("log.", "root.")
 
 
 def main(kind: Kind, arguments: list[str]) -> None:
     original = Path(arguments[-1])
-    prefix = "-Dzookeeper."
-    properties = [word.removeprefix(prefix) for word in arguments if word.startswith(prefix)]
+    flags = [word.removeprefix("-D") for word in arguments if word.startswith(_FLAGS)]
+    properties = [flag.removeprefix("zookeeper.") for flag in flags]
     lines = properties + original.read_text().split()
     settings = dict(line.split("=", 1) for line in lines if not line.startswith(_DROPPED))
-    settings |= {"clientPortAddress": HOST, "admin.enableServer": "false"}
+    settings |= {"clientPortAddress": HOST, "secureClientPortAddress": HOST}
+    settings |= {"admin.enableServer": "false"}
 
     config = original.with_name("stand-in.cfg")
     write_config(config, settings)

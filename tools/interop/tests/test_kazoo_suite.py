@@ -11,11 +11,12 @@ import kazoo.version
 import pytest
 
 from interop import programs
-from interop.servers import Kind, free_ports
+from interop.kerberos import Kdc
+from interop.servers import HOST, Kind, free_ports
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
-# Every part that needs a server, except those for TLS, SASL, read-only mode, reconfig, gevent and
+# Every part that needs a server, except those for read-only mode, reconfig, gevent and
 # eventlet. The rest test the client alone, some by dialling addresses that are not theirs.
 PARTS = [
     "test_barrier.py",
@@ -28,6 +29,7 @@ PARTS = [
     "test_client.py::TestClientTransitions",
     "test_client.py::TestConnection",
     "test_client.py::TestNonChrootClient",
+    "test_client.py::TestSSLClient",
     "test_connection.py::TestConnectionDrop",
     "test_connection.py::TestConnectionHandler",
     "test_connection.py::TestUnorderedXids",
@@ -39,9 +41,22 @@ PARTS = [
     "test_partitioner.py",
     "test_party.py",
     "test_queue.py",
+    "test_sasl.py",
     "test_watchers.py",
 ]
 STOCK_REPORTS = programs.BUILD / f"kazoo-{kazoo.version.__version__}-on-{programs.STOCK_VERSION}"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _kdc(tmp_path_factory):
+    """With the realm and the keytabs that kazoo's tests of Kerberos expect."""
+    directory = tmp_path_factory.mktemp("kdc")
+    with Kdc(directory, "KAZOOTEST.ORG") as kdc, pytest.MonkeyPatch.context() as patch:
+        kdc.keytab("client")
+        kdc.keytab(f"zookeeper/{HOST}").rename(directory / "server.keytab")
+        for name, value in (kdc.environment | {"KRB5_TEST_ENV": str(directory)}).items():
+            patch.setenv(name, value)
+        yield
 
 
 def run_part(part, kind, directory):
