@@ -23,6 +23,7 @@ pub struct Securing {
     /// `None` at first, and while a worker has it.
     handshake: Option<Box<Handshake>>,
     is_away: bool,
+    is_answered: bool,
     pub input: Vec<u8>,
 }
 
@@ -41,7 +42,14 @@ impl Clients {
                 );
                 return self.abort(ring, key);
             };
-            let securing = Securing { hatch, permit, handshake: None, is_away: false, input };
+            let securing = Securing {
+                hatch,
+                permit,
+                handshake: None,
+                is_away: false,
+                is_answered: false,
+                input,
+            };
             socket.stage = Stage::Securing(securing.into());
             self.secure(ring, key);
         } else if *security == Security::Either {
@@ -68,7 +76,9 @@ impl Clients {
                 permit: Arc::downgrade(&securing.permit),
             });
         }
-        if socket.input_ended && !securing.is_away && securing.input.is_empty() {
+        // A client that has not heard from us cannot have sent all that a handshake needs.
+        let may_finish = securing.is_answered && (securing.is_away || !securing.input.is_empty());
+        if socket.input_ended && !may_finish {
             return self.abort(ring, key);
         }
         let has_room = securing.input.len() < MAX_WAITING_INPUT;
@@ -87,14 +97,15 @@ impl Clients {
                 return self.close(ring, key, output);
             }
         };
-        let socket = &mut self.sockets[key];
-        if !output.is_empty() {
+        let (socket, has_output) = (&mut self.sockets[key], !output.is_empty());
+        if has_output {
             socket.send(ring, |buffer| buffer.append(&mut output));
         }
         let Stage::Securing(securing) = &mut socket.stage else { return };
         match progress {
             Progress::Unfinished(handshake) => {
                 (securing.handshake, securing.is_away) = (Some(handshake), false);
+                securing.is_answered |= has_output;
                 self.secure(ring, key);
             }
             Progress::Finished(session) => {

@@ -194,3 +194,32 @@ impl ClientCertVerifier for Trust {
         &self.hints
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rustls::pki_types::pem::PemObject;
+
+    use super::*;
+    use crate::Certificate;
+    use crate::testing::{Authority, LOOPBACK};
+
+    #[test]
+    fn no_change_to_a_certificate_is_believed() {
+        let directory = tempfile::tempdir().unwrap();
+        let stores = Authority::new(directory.path(), "ca").issue("ann", LOOPBACK);
+        let [own, authority] = [stores.key_store, stores.trust_store]
+            .map(|file| CertificateDer::from_pem_file(file).unwrap());
+        let trust = Trust::new(vec![authority], true);
+        let verify = |der: &[u8]| {
+            _ = Certificate::read(der);
+            trust.verify(&der.into(), &[], UnixTime::now(), KeyUsage::client_auth())
+        };
+        assert_eq!(verify(&own), Ok(()));
+        for (position, bits) in (0..own.len()).flat_map(|at| [1, 2, 0x20, 0x80].map(|b| (at, b))) {
+            let mut changed = own.to_vec();
+            changed[position] ^= bits;
+            assert!(verify(&changed).is_err(), "{bits:#x} at {position}");
+            assert!(verify(&own[..position]).is_err());
+        }
+    }
+}

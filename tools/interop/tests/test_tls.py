@@ -92,7 +92,9 @@ def test_both_shells_log_in_with_stores_of_each_format(ending, serve, shell, sto
         assert identities(printed) == [f"ip: {HOST}", f"x509: {ANN}"]
 
 
-@pytest.mark.parametrize(("client_auth", "name"), [("none", None), ("want", "ann")])
+@pytest.mark.parametrize(
+    ("client_auth", "name"), [pytest.param("none", None, marks=pytest.mark.slow), ("want", "ann")]
+)
 def test_the_java_client_on_tls_1_2(client_auth, name, serve, shell, stores):
     suites = "TLS_RSA_WITH_AES_128_CBC_SHA,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384"
     port = serve(more={"ssl.clientAuth": client_auth, "ssl.ciphersuites": suites})
@@ -164,10 +166,3 @@ def test_a_wrong_password_stops_the_start(ending, kind, serve, stores, tmp_path)
     assert "not-the-word" not in str(raised.value)
     file.write_text(f"{PASSWORD}\n")
     serve(ending, more | {"ssl.keyStore.password": "overridden"})
-
-
-@pytest.mark.slow
-def test_digest_with_no_password_fails_as_in_zkcli(serve, shell, stores, zabra_cli):
-    port, settings = serve(kind=Kind.STOCK), stores.settings("ann", "p12")
-    printed = shell(zabra_cli, port, settings, "addauth", "digest")
-    assert any("state:AuthFailed" in line for line in printed), printed

@@ -293,7 +293,7 @@ fn a_renewed_certificate_is_served_without_a_restart() {
 }
 
 #[test]
-fn an_expired_or_missing_store_stops_the_start() {
+fn an_unusable_store_or_a_plug_in_stops_the_start() {
     let mut secured = Secured::prepare(Cores::OneThread, "ssl.keyStore.password=hunter2");
     let file = secured.own.key_store.display().to_string();
     fs::rename(secured.authority.issue_expired("old", LOOPBACK).key_store, &file).unwrap();
@@ -302,6 +302,8 @@ fn an_expired_or_missing_store_stops_the_start() {
     assert_mentions(&log, &[&file, "\"CN=old\" expired on"]);
     fs::remove_file(&file).unwrap();
     assert_mentions(&secured.server.refused_start().1, &[&file, "No such file"]);
+    secured.server.configure("ssl.authProvider=custom");
+    assert_mentions(&secured.server.refused_start().1, &["ssl.authProvider"]);
     assert!(!secured.server.output().contains("hunter2"));
 }
 
@@ -327,8 +329,16 @@ fn the_shell_takes_flags_from_the_environment_and_checks_the_servers_name() {
 }
 
 #[test]
+fn the_shell_gets_no_digest_identity_without_a_password() {
+    let server = Server::standalone(Cores::OneThread, "");
+    let output = shell(server.address).args(["addauth", "digest"]).output().unwrap();
+    assert_mentions(&printed(output), &["state:AuthFailed"]);
+}
+
+#[test]
 fn only_with_its_flag_does_the_shell_accept_a_read_only_server() {
-    let mut cluster = Cluster::of_three(Cores::OneThread, "readonlymode.enabled=true");
+    let config = "readonlymode.enabled=true\nlocalSessionsEnabled=true";
+    let mut cluster = Cluster::of_three(Cores::OneThread, config);
     cluster[0].connect().call(create("/kept", b"value")).ok();
     [1, 2].into_iter().for_each(|index| cluster[index].kill());
     let run =
