@@ -51,6 +51,9 @@ fn explain(error: &rustls::Error) -> String {
         rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
             "neither its certificate nor that certificate's issuer is in the trust store".into()
         }
+        rustls::Error::InvalidCertificate(CertificateError::Expired) => {
+            "its certificate has expired".into()
+        }
         rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType) => {
             "the other side does not speak TLS".into()
         }

@@ -189,7 +189,8 @@ fn a_changed_record_ends_the_connection_and_nothing_in_it_runs() {
 #[test]
 fn four_letter_words_are_answered_however_the_probe_ends() {
     let secured = Secured::start(Cores::OneThread, "");
-    let endings: [fn(&mut Stream<TcpStream>) -> io::Result<()>; 4] = [
+    type Ending = fn(&mut Stream<TcpStream>) -> io::Result<()>;
+    let endings: [Ending; 4] = [
         |_| Ok(()),
         |stream| stream.write_all(b"\r\n"),
         |stream| stream.close(),
