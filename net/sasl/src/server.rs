@@ -175,3 +175,58 @@ impl ServerLogin {
         Ok(Identity { name, host, kerberos })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::Initiator;
+
+    fn jaas() -> Jaas {
+        let text = "Both { org.apache.zookeeper.server.auth.DigestLoginModule required
+            user_zk=secret username=zk password=secret; };";
+        Jaas::parse(Path::new("jaas.conf"), text).unwrap()
+    }
+
+    fn log_in(initiator: Initiator, acceptor: &Acceptor) -> Result<Identity, LoginError> {
+        let (mut client, mut server) = (initiator.start(""), acceptor.start());
+        let mut answer = Vec::new();
+        loop {
+            match server.step(&client.step(&answer)?.unwrap())? {
+                Step::Challenge(token) => answer = token,
+                Step::Done { token, identity } => {
+                    assert_eq!(client.step(&token.unwrap()), Ok(None));
+                    assert_eq!(server.step(b""), Err(LoginError::Over));
+                    return Ok(identity);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_clients_login_does_not_serve_for_a_peer() {
+        let peers = Acceptor::for_peers(&jaas(), "Both").unwrap();
+        let peer = log_in(Initiator::for_peer(&jaas(), "Both").unwrap(), &peers).unwrap();
+        assert!(peer.name == "zk" && peer.may_be_peer(|_| false));
+        assert!(log_in(Initiator::for_client(&jaas(), "Both").unwrap(), &peers).is_err());
+    }
+
+    #[test]
+    fn a_claim_to_be_another_gains_nothing() {
+        let claim = || Proven { name: "eve@AWAY".into(), claimed: Some("super".into()) };
+        let naming = Naming::new(None, true, true).unwrap();
+        let clients = Acceptor::for_clients(&jaas(), "Both", naming, None).unwrap();
+        assert_eq!(clients.start().identify(claim()).unwrap().name, "eve@AWAY");
+        let peers = Acceptor::for_peers(&jaas(), "Both").unwrap();
+        assert!(matches!(peers.start().identify(claim()), Err(LoginError::Impersonation { .. })));
+    }
+
+    #[test]
+    fn a_principal_is_a_peer_only_with_a_members_host() {
+        for (host, is_peer) in [(Some("zk1"), true), (Some("elsewhere"), false), (None, false)] {
+            let identity = Identity { name: "".into(), host: host.map(Into::into), kerberos: true };
+            assert_eq!(identity.may_be_peer(|host| host == "zk1"), is_peer);
+        }
+    }
+}

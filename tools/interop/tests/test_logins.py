@@ -267,14 +267,39 @@ def test_a_login_that_hangs_holds_up_no_other(zabra, kdc, tmp_path):
         stuck.close()
 
 
+def test_a_new_key_counts_without_a_restart(zabra, kdc, tmp_path):
+    principal = f"rotating/{HOST}"
+    with serve(zabra, tmp_path, kdc.section("Server", principal), {}) as cluster:
+        kdc.run("kadmin.local", "ktadd", "-k", str(kdc.keytab(principal)), principal)
+        kdc.kinit("ann")
+        with kazoo(cluster, mechanism="GSSAPI", service="rotating") as zk:
+            assert make_own_node(zk)[1] == f"ann@{kdc.realm}"
+
+
+def refused_start(section, directory):
+    settings = jaas_file(directory / "jaas.conf", section)
+    server = Server(Kind.ZABRA, directory / "refused", 1, settings)
+    command = [programs.zabra(), "serve", server.directory / "zoo.cfg"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 2
+    return done.stderr
+
+
 @pytest.mark.parametrize("keytab", ["absent", "anothers", "damaged"])
 def test_a_keytab_without_the_key_stops_the_start(keytab, zabra, kdc, tmp_path):
     shutil.copy(kdc.keytab("ann"), tmp_path / "anothers")
     (tmp_path / "damaged").write_text("hunter2")
-    settings = jaas_file(tmp_path / "jaas.conf", keytab_section(tmp_path / keytab, BY_NAME))
-    server = Server(zabra, tmp_path / "server", 1, settings)
-    command = [programs.zabra(), "serve", server.directory / "zoo.cfg"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 2
-    assert f"the keytab {tmp_path / keytab}" in done.stderr
-    assert "hunter2" not in done.stderr
+    complaint = refused_start(keytab_section(tmp_path / keytab, BY_NAME), tmp_path)
+    assert f"the keytab {tmp_path / keytab}" in complaint
+    assert "hunter2" not in complaint
+
+
+def test_a_kerberos_library_that_does_not_load_is_named(zabra, kdc, tmp_path, monkeypatch):
+    (tmp_path / "libgssapi_krb5.so.2").touch()
+    section = kdc.section("Server", BY_NAME)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    complaint = refused_start(section, tmp_path)
+    assert "libgssapi_krb5.so.2" in complaint
+    assert "Install libgssapi-krb5-2" in complaint
+    with serve(zabra, tmp_path, digest_section("Server"), {}) as without_kerberos:
+        assert without_kerberos.leader().mode() == "standalone"

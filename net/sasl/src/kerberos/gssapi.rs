@@ -22,6 +22,8 @@ use std::sync::LazyLock;
 use crate::LoginError;
 
 const FILE: &str = "libgssapi_krb5.so.2";
+/// Messages go to the log, and may quote a name that the other side made up.
+const MAX_MESSAGE: usize = 500;
 
 /// 1.2.840.113554.1.2.2, the mechanism, and 1.2.840.113554.1.2.2.1, its names.
 const KERBEROS: Oid = Oid::new(b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02");
@@ -226,7 +228,7 @@ impl Library {
             let mut text = self.output();
             // SAFETY: any code may be asked about, and the rest are references.
             unsafe { (self.gss_display_status)(&mut 0, code, kind, null(), &mut 0, &mut text.0) };
-            String::from_utf8_lossy(&text.bytes()).into_owned()
+            String::from_utf8_lossy(&text.bytes()).chars().take(MAX_MESSAGE).collect::<String>()
         };
         let detail = (minor != 0).then(|| explain(minor, MECHANISM_CODE));
         let detail = detail.filter(|text| !matches!(text.as_str(), "" | "Success"));
