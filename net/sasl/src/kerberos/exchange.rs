@@ -13,16 +13,16 @@ const PLAIN: [u8; 4] = [NO_LAYER, 0, 0, 0];
 /// The server's side.
 pub struct Accepting {
     context: Context,
-    stage: Stage,
+    awaited: Awaited,
 }
 
-enum Stage {
-    AwaitingTicket,
+enum Awaited {
+    Ticket,
     /// The server has proved itself, and the client acknowledges that with an empty token.
-    AwaitingReceipt {
+    Receipt {
         client: String,
     },
-    AwaitingChoice {
+    Choice {
         client: String,
     },
 }
@@ -34,29 +34,27 @@ pub enum Progress {
 
 impl Accepting {
     pub(super) fn new(keys: Credential) -> Accepting {
-        Accepting { context: Context::new(keys), stage: Stage::AwaitingTicket }
+        Accepting { context: Context::new(keys), awaited: Awaited::Ticket }
     }
 
     pub fn step(self, token: &[u8]) -> Result<Progress, LoginError> {
-        let Accepting { mut context, stage } = self;
-        let (stage, challenge) = match stage {
-            Stage::AwaitingTicket if token.is_empty() => {
+        let Accepting { mut context, awaited } = self;
+        let (awaited, challenge) = match awaited {
+            Awaited::Ticket if token.is_empty() => {
                 return Err(Malformed(
                     "it has no Kerberos ticket; is the client using a password?",
                 ));
             }
-            Stage::AwaitingTicket => match context.accept(token)? {
+            Awaited::Ticket => match context.accept(token)? {
                 // With an escaped `/` or `@`, one name could pass for another with more parts.
                 (client, _) if client.contains('\\') => return Err(LoginError::BadName(client)),
                 (client, proof) if proof.is_empty() => {
-                    (Stage::AwaitingChoice { client }, context.wrap(&PLAIN)?)
+                    (Awaited::Choice { client }, context.wrap(&PLAIN)?)
                 }
-                (client, proof) => (Stage::AwaitingReceipt { client }, proof),
+                (client, proof) => (Awaited::Receipt { client }, proof),
             },
-            Stage::AwaitingReceipt { client } => {
-                (Stage::AwaitingChoice { client }, context.wrap(&PLAIN)?)
-            }
-            Stage::AwaitingChoice { client } => {
+            Awaited::Receipt { client } => (Awaited::Choice { client }, context.wrap(&PLAIN)?),
+            Awaited::Choice { client } => {
                 let choice = context.unwrap(token)?;
                 let [NO_LAYER, _, _, _, claimed @ ..] = choice.as_slice() else {
                     return Err(Malformed("it asks for a security layer"));
@@ -66,7 +64,7 @@ impl Accepting {
                 return Ok(Progress::Done(Proven { name: client, claimed }));
             }
         };
-        Ok(Progress::Challenge(Accepting { context, stage }, challenge))
+        Ok(Progress::Challenge(Accepting { context, awaited }, challenge))
     }
 }
 
