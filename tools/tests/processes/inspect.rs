@@ -20,7 +20,7 @@ fn zabra(server: &Server, command: &str) -> (i32, String) {
 }
 
 #[track_caller]
-fn expect(server: &Server, command: &str, code: i32, parts: &[&str]) -> String {
+pub fn expect(server: &Server, command: &str, code: i32, parts: &[&str]) -> String {
     let (exit, text) = zabra(server, command);
     assert_eq!(exit, code, "{text}");
     assert_mentions(&text, parts);
