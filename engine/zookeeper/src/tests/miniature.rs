@@ -106,9 +106,11 @@ impl Miniature {
                 (stat.cversion, stat.pzxid) = (stat.cversion + 1, zxid);
                 body.put(&data[..]).extend_from_slice(&acl);
                 body.put(choice == 0).put(stat.cversion);
-                let (czxid, mzxid, pzxid, ctime, mtime) = (zxid, zxid, zxid, zxid as i64, zxid as i64);
+                let (czxid, mzxid, pzxid, ctime, mtime) =
+                    (zxid, zxid, zxid, zxid as i64, zxid as i64);
                 let owner = if choice == 0 { session } else { 0 };
-                let stat = StoredStat { czxid, mzxid, pzxid, ctime, mtime, owner, ..Default::default() };
+                let stat =
+                    StoredStat { czxid, mzxid, pzxid, ctime, mtime, owner, ..Default::default() };
                 self.nodes.insert(path, Node { data, acl, stat });
                 (1, body)
             }
@@ -158,7 +160,9 @@ impl Miniature {
         }
         let file = self.file(&format!("log.{:x}", self.zxid.0));
         let (_, log) = self.log.get_or_insert_with(|| (file, [MAGIC, &HEADER[4..]].concat()));
-        log.put(u64::from(simd_adler32::adler32(&&payload[..]))).put(&payload[..]).put(END_OF_RECORD);
+        log.put(u64::from(simd_adler32::adler32(&&payload[..])))
+            .put(&payload[..])
+            .put(END_OF_RECORD);
     }
 
     /// Writes the log out, with its padding, and begins another.
@@ -215,7 +219,7 @@ impl Miniature {
         assert_eq!(tree.sessions().map(|one| one.id.0).collect::<BTreeSet<_>>(), self.sessions);
         for session in tree.sessions() {
             let owned = nodes.iter().filter(|(_, node)| node.stat.owner == session.id.0);
- let owned: BTreeSet<_> = owned.map(|(path, _)| path.clone()).collect();
+            let owned: BTreeSet<_> = owned.map(|(path, _)| path.clone()).collect();
             assert_eq!(tree.ephemerals(session.id).collect::<BTreeSet<_>>(), owned);
         }
         state

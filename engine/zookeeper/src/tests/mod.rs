@@ -203,7 +203,10 @@ fn a_node_without_its_session_goes_unless_it_is_an_old_ttl_node() {
         state.head().node(b"/old").map(|node| node.meta.lifetime())
     };
     assert_eq!(lifetime(USUAL), None);
-    assert_eq!(lifetime(Options { has_old_ttls: true, ..USUAL }), Some(Lifetime::Ttl { millis: 5000 }));
+    assert_eq!(
+        lifetime(Options { has_old_ttls: true, ..USUAL }),
+        Some(Lifetime::Ttl { millis: 5000 })
+    );
 }
 
 #[test]
