@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from contextlib import contextmanager
+from unittest.mock import ANY
 
 import pytest
 from kazoo.client import KazooClient, KazooState
@@ -149,7 +150,10 @@ def go_back(cluster):
 def bystander(cluster):
     """A client library that is left to reconnect by itself, and must never lose its session."""
     retry = {"max_tries": -1, "max_delay": 0.2}
-    client, states = KazooClient(cluster.hosts, timeout=120, connection_retry=retry), []
+    # A starting stock server may leave a connection hanging, and kazoo gives each host that is
+    # listed an equal share of the timeout.
+    hosts = ",".join([cluster.hosts] * (40 // len(cluster.members)))
+    client, states = KazooClient(hosts, timeout=120, connection_retry=retry), []
     client.add_listener(states.append)
     client.start(PATIENCE)
     try:
@@ -203,6 +207,9 @@ def test_there_and_back_and_there_again(version, size, compression, tmp_path, mo
             [outcome] = inspect(member, "converts")
             assert outcome["digest"] == "matches" or member is not leader or not has_digests
         start_as(Kind.ZABRA, cluster)
+        if not is_modern:
+            # It has gained the child `config`.
+            expected["/zookeeper"] = ANY
         assert_everywhere(cluster, session, expected)
         assert_still_there(client)
         with Session(cluster.leader(), resumes=session) as resumed:
