@@ -1,18 +1,20 @@
 //! Where a server listens for clients, which the file can say in two places.
 
-use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv6Addr, SocketAddr};
+
+use zabra_membership::Server;
 
 use crate::keys::{CLIENT_PORT, CLIENT_PORT_ADDRESS};
 use crate::settings::Settings;
-use crate::{ConfigError, Member};
+use crate::ConfigError;
 
 /// `me` is this server's own `server.N` line, if there is one.
 pub fn client_address(
     settings: &mut Settings,
-    me: Option<&Member>,
+    me: Option<&Server>,
 ) -> Result<SocketAddr, ConfigError> {
     let from_keys = from_keys(settings)?;
-    let Some(Member { id, client: Some((host, port)), .. }) = me else {
+    let Some(Server { id, client: Some((host, port)), .. }) = me else {
         let mut remedy = String::from("add clientPort=2181");
         if let Some(me) = me {
             remedy += &format!(", or end the server.{} line with ;2181", me.id);
@@ -20,7 +22,7 @@ pub fn client_address(
         return from_keys.ok_or_else(|| settings.missing(CLIENT_PORT.name, remedy));
     };
     let key = format!("server.{id}");
-    let from_line = resolve(settings, &key, host, *port)?;
+    let from_line = settings.resolve(&key, host, *port)?;
     match from_keys {
         Some(other) if other.port() != *port => {
             let remedy = format!("its client port differs from clientPort={}", other.port());
@@ -37,30 +39,9 @@ pub fn client_address(
 fn from_keys(settings: &mut Settings) -> Result<Option<SocketAddr>, ConfigError> {
     match (settings.optional(&CLIENT_PORT_ADDRESS)?, settings.optional(&CLIENT_PORT)?) {
         (Some(host), Some(port)) => {
-            resolve(settings, CLIENT_PORT_ADDRESS.name, &host, port).map(Some)
+            settings.resolve(CLIENT_PORT_ADDRESS.name, &host, port).map(Some)
         }
         (Some(_), None) => Err(settings.invalid(CLIENT_PORT_ADDRESS.name, "set clientPort too")),
-        (None, port) => Ok(port.map(all_interfaces)),
+        (None, port) => Ok(port.map(|port| (Ipv6Addr::UNSPECIFIED, port).into())),
     }
-}
-
-/// As in Java, a name prefers its IPv4 address, and `0.0.0.0` covers IPv6 too.
-fn resolve(
-    settings: &Settings,
-    key: &str,
-    host: &str,
-    port: u16,
-) -> Result<SocketAddr, ConfigError> {
-    match (host, port).to_socket_addrs().into_iter().flatten().min_by_key(SocketAddr::is_ipv6) {
-        Some(address) if address.ip().is_unspecified() => Ok(all_interfaces(port)),
-        Some(address) => Ok(address),
-        None => {
-            let remedy = format!("{host} does not resolve; give an address of this machine");
-            Err(settings.invalid(key, remedy + ", or 0.0.0.0 for all of them"))
-        }
-    }
-}
-
-fn all_interfaces(port: u16) -> SocketAddr {
-    (Ipv6Addr::UNSPECIFIED, port).into()
 }

@@ -1,187 +1,177 @@
-//! The `server.N` lines, and which of them is this server.
+//! The members of an ensemble, which of them is this server, and how they deal with each other.
 
-use std::fmt;
-use std::net::Ipv6Addr;
+mod rewrite;
+
 use std::path::Path;
 use std::time::Duration;
 
-use crate::settings::Settings;
-use crate::{ConfigError, keys};
+use zabra_membership::{Invalid, Limits, MemberId, Membership, Server};
 
-const LINE_FORMAT: &str = "expected HOST:QUORUM_PORT:ELECTION_PORT, then optionally :participant \
-                           or :observer, then optionally ;[HOST:]CLIENT_PORT, with IPv6 addresses \
-                           in brackets, such as zk1:2888:3888;2181";
+pub use self::rewrite::{FileChange, MemberFiles};
+use crate::keys::*;
+use crate::settings::{self, Settings};
+use crate::units::{above_zero, millis};
+use crate::ConfigError;
+
+/// The lines that describe the membership.
+const FAMILIES: [&str; 3] = ["server.", "group.", "weight."];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ensemble {
-    /// In order of id.
-    pub members: Vec<Member>,
+    /// As the files had it at the start. A reconfiguration in the log may be newer.
+    pub membership: Membership,
+    /// What a reconfiguration may ask for. `None` if there are to be none.
+    pub reconfig: Option<Limits>,
     pub init_limit: Duration,
     pub sync_limit: Duration,
     /// Silence after which a leader or follower counts as gone. At most `sync_limit`.
     pub leader_timeout: Duration,
     pub leader_serves: bool,
-    pub listen_on_all_ips: bool,
     pub observer_keeps_log: bool,
+    pub links: LinkSettings,
 }
 
-/// One `server.N` line. Hosts have no brackets, and are left for each dial to resolve.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Member {
-    pub id: u32,
-    pub host: String,
-    pub quorum_port: u16,
-    pub election_port: u16,
-    pub observer: bool,
-    /// The part after the `;`. The host is `0.0.0.0` if only a port was given.
-    pub client: Option<(String, u16)>,
+/// How the connections between members are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkSettings {
+    pub listen_on_all_ips: bool,
+    pub keepalive: bool,
+    pub dial_timeout: Duration,
+    /// Takes the place of `dial_timeout` while the peer has another address to try.
+    pub reachability_timeout: Duration,
+    /// For the whole of a handshake on the election port.
+    pub election_handshake: Duration,
+    /// The same on the quorum port and on `observer_master_port`.
+    pub quorum_handshake: Duration,
+    /// Where voters listen for observers, which then take the history from followers.
+    pub observer_master_port: Option<u16>,
+}
+
+/// The membership in `zoo.cfg`, or in the dynamic file that it names. It may be empty.
+pub(crate) fn read_membership(s: &mut Settings) -> Result<Membership, ConfigError> {
+    let lines: Vec<_> = FAMILIES.iter().flat_map(|family| s.family(family)).collect();
+    let membership = match (s.optional(&DYNAMIC_CONFIG_FILE)?, lines.first()) {
+        (None, _) => parse(s, lines)?,
+        (Some(file), None) => read_dynamic_file(s, &file)?,
+        (Some(file), Some((key, _))) => {
+            let remedy = format!("with dynamicConfigFile set, move this to {}", file.display());
+            return Err(s.invalid(key, remedy));
+        }
+    };
+    // What the ensemble has agreed on must not keep a member from starting.
+    let is_allowed = s.get(&MULTI_ADDRESS)? || membership.version.0 > 0;
+    match membership.servers().iter().find(|server| server.addresses.len() > 1 && !is_allowed) {
+        Some(server) => {
+            Err(s.invalid(&server.key(), "keep one address, or set multiAddress.enabled=true"))
+        }
+        None => Ok(membership),
+    }
+}
+
+fn read_dynamic_file(s: &mut Settings, file: &Path) -> Result<Membership, ConfigError> {
+    let dynamic = Settings::parse(file, &settings::read(file)?)?;
+    if dynamic.text("version").is_some() {
+        return Err(dynamic.invalid("version", "remove it: the file's name ends in the version"));
+    }
+    let mut membership = parse(&dynamic, dynamic.entries())?;
+    let suffix = file.extension().and_then(|suffix| suffix.to_str());
+    membership.version.0 = suffix.and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
+    s.include(dynamic);
+    Ok(membership)
+}
+
+fn parse(
+    source: &Settings,
+    lines: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+) -> Result<Membership, ConfigError> {
+    Membership::from_lines(lines).map_err(|Invalid { key, remedy }| source.invalid(&key, remedy))
 }
 
 impl Ensemble {
-    /// `None` if `members` describe a standalone server.
+    /// `None` if `membership` describes a standalone server.
     pub(crate) fn read(
-        settings: &mut Settings,
-        members: &[Member],
+        s: &mut Settings,
+        membership: &Membership,
         tick: Duration,
     ) -> Result<Option<Ensemble>, ConfigError> {
-        let voters = members.iter().filter(|member| !member.observer).count();
-        let standalone_enabled = settings.get(&keys::STANDALONE_ENABLED)?;
-        if voters == 0 || voters == 1 && standalone_enabled {
-            if let Some(observer) = members.iter().find(|member| member.observer) {
+        let standalone_enabled = s.get(&STANDALONE_ENABLED)?;
+        let min_voters = if standalone_enabled { 2 } else { 1 };
+        // A lone voter that others have left must go on as the member that it was.
+        let was_agreed = membership.version.0 > 0;
+        if membership.voters().count() < if was_agreed { 1 } else { min_voters } {
+            if let Some(observer) = membership.servers().iter().find(|server| server.observer) {
                 let remedy = "an observer needs an ensemble: list two or more participants, or \
                               one with standaloneEnabled=false";
-                return Err(settings.invalid(&observer.key(), remedy));
+                return Err(s.invalid(&observer.key(), remedy));
             }
             if !standalone_enabled {
                 let remedy = "an ensemble needs server.N lines: add them, or remove this key";
-                return Err(settings.invalid(keys::STANDALONE_ENABLED.name, remedy));
+                return Err(s.invalid(STANDALONE_ENABLED.name, remedy));
             }
             return Ok(None);
         }
-        let sync_limit = tick * settings.get(&keys::SYNC_LIMIT)?;
-        let leader_timeout = Duration::from_millis(settings.get(&keys::LEADER_TIMEOUT)?.into());
-        let sync_enabled = settings.get(&keys::SYNC_ENABLED)?;
-        let observer_sync_enabled = settings.optional(&keys::OBSERVER_SYNC_ENABLED)?;
+        let limits = Limits { min_voters, several_addresses: s.get(&MULTI_ADDRESS)? };
+        let reconfig = s.get(&RECONFIG_ENABLED)?.then_some(limits);
+        let sync_limit = tick * s.get(&SYNC_LIMIT)?;
+        let sync_enabled = s.get(&SYNC_ENABLED)?;
+        let sync_enabled = s.optional(&OBSERVER_SYNC_ENABLED)?.unwrap_or(sync_enabled);
         Ok(Some(Ensemble {
-            members: members.to_vec(),
-            init_limit: tick * settings.get(&keys::INIT_LIMIT)?,
+            membership: membership.clone(),
+            init_limit: tick * s.get(&INIT_LIMIT)?,
             sync_limit,
-            leader_timeout: leader_timeout.min(sync_limit),
-            leader_serves: settings.yes_or_no(&keys::LEADER_SERVES)?,
-            listen_on_all_ips: settings.get(&keys::LISTEN_ON_ALL_IPS)?,
-            observer_keeps_log: observer_sync_enabled.unwrap_or(sync_enabled),
+            leader_timeout: millis(s.get(&LEADER_TIMEOUT)?).min(sync_limit),
+            leader_serves: s.yes_or_no(&LEADER_SERVES)?,
+            // It may be made a voter at any moment.
+            observer_keeps_log: sync_enabled || reconfig.is_some(),
+            reconfig,
+            links: LinkSettings::read(s, tick)?,
         }))
     }
 
     /// Finds this server's line by the `myid` file in `data_dir`.
     pub(crate) fn identify(
         &self,
-        settings: &mut Settings,
+        s: &mut Settings,
         data_dir: &Path,
-    ) -> Result<&Member, ConfigError> {
+    ) -> Result<&Server, ConfigError> {
         let file = data_dir.join("myid");
         let error = |problem| ConfigError::MyId {
             file: file.clone(),
             problem,
-            config: settings.file.clone(),
-            ids: self.members.iter().map(|member| member.id).collect(),
+            config: s.text(DYNAMIC_CONFIG_FILE.name).map_or(s.file.clone(), Into::into),
+            ids: self.membership.servers().iter().map(|server| server.id).collect(),
         };
         let text = std::fs::read_to_string(&file)
             .map_err(|cause| error(format!("cannot be read: {cause}")))?;
         let line = text.lines().next().unwrap_or_default().trim();
-        let id: u32 = line.parse().map_err(|_| error(format!("{line:?} is not a number")))?;
-        let me = self.members.iter().find(|member| member.id == id);
+        let id: MemberId = line.parse().map_err(|_| error(format!("{line:?} is not a number")))?;
+        let me = self.membership.server(id);
         let me = me.ok_or_else(|| error(format!("there is no server.{id}")))?;
 
-        if settings.optional(&keys::PEER_TYPE)?.is_some_and(|observer| observer != me.observer) {
+        if s.optional(&PEER_TYPE)?.is_some_and(|observer| observer != me.observer) {
             let advice = format!("has no effect: the server.{id} line decides, and differs");
-            settings.warn(keys::PEER_TYPE.name, &advice);
+            s.warn(PEER_TYPE.name, &advice);
         }
         Ok(me)
     }
-
-    /// The data of `/zookeeper/config`.
-    pub fn text(&self) -> String {
-        // ZooKeeper lists the members in the order of a Java `HashMap` keyed by id.
-        let buckets = (self.members.len() * 4).div_ceil(3).next_power_of_two().max(16);
-        let mut members: Vec<&Member> = self.members.iter().collect();
-        members.sort_by_key(|member| (member.id ^ member.id >> 16) as usize % buckets);
-        members.iter().map(|member| format!("{member}\n")).collect::<String>() + "version=0"
-    }
 }
 
-impl Member {
-    /// Every `server.N` line, in order of id.
-    pub(crate) fn read_all(settings: &mut Settings) -> Result<Vec<Member>, ConfigError> {
-        let mut members: Vec<Member> = Vec::new();
-        for (key, line) in settings.family("server.") {
-            let invalid = |remedy: &str| settings.invalid(&key, remedy);
-            let id = key["server.".len()..].parse();
-            let id = id.map_err(|_| invalid("the N of server.N must be a number, such as 1"))?;
-            if line.contains('|') {
-                return Err(invalid("Zabra does not support several addresses; keep one"));
-            }
-            let member = Member::parse(id, &line).ok_or_else(|| invalid(LINE_FORMAT))?;
-            if member.quorum_port == member.election_port {
-                return Err(invalid("give it different quorum and election ports"));
-            }
-            // Only the low byte of a member's id fits into the session ids that it makes.
-            if let Some(other) = members.iter().find(|other| other.id as u8 == id as u8) {
-                let clash = format!("its sessions would get the same ids as {}'s", other.key());
-                return Err(invalid(&(clash + "; give each member its own id from 0 to 254")));
-            }
-            members.push(member);
-        }
-        members.sort_by_key(|member| member.id);
-        Ok(members)
-    }
-
-    fn parse(id: u32, line: &str) -> Option<Member> {
-        let (peer, client) = line.split_once(';').unwrap_or((line, ""));
-        let (host, rest) = split_host(peer)?;
-        let mut fields = rest.splitn(3, ':').map(str::trim);
-        let mut port = || fields.next()?.parse().ok().filter(|&port| port != 0);
-        let (quorum_port, election_port) = (port()?, port()?);
-        let observer = fields.next().map_or(Some(false), keys::IS_OBSERVER.parse)?;
-        let client = match client.trim() {
-            "" => None,
-            client => {
-                let (host, port) = split_host(client).unwrap_or(("0.0.0.0", client));
-                Some((host.into(), port.parse().ok()?))
-            }
-        };
-        Some(Member { id, host: host.into(), quorum_port, election_port, observer, client })
-    }
-
-    pub(crate) fn key(&self) -> String {
-        format!("server.{}", self.id)
-    }
-}
-
-/// Splits `host:rest` or `[host]:rest`.
-fn split_host(text: &str) -> Option<(&str, &str)> {
-    let (host, rest) = match text.strip_prefix('[') {
-        Some(text) => text.split_once("]:")?,
-        None => text.split_once(':')?,
-    };
-    (!host.is_empty()).then_some((host.trim(), rest))
-}
-
-/// The line as ZooKeeper writes it.
-impl fmt::Display for Member {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Member { id, quorum_port, election_port, .. } = self;
-        let role = if self.observer { "observer" } else { "participant" };
-        write!(f, "server.{id}={}:{quorum_port}:{election_port}:{role}", java_host(&self.host))?;
-        self.client.iter().try_for_each(|(host, port)| write!(f, ";{}:{port}", java_host(host)))
-    }
-}
-
-/// Java writes all eight groups of an IPv6 address.
-fn java_host(host: &str) -> String {
-    match host.parse::<Ipv6Addr>() {
-        Ok(address) => format!("[{}]", address.segments().map(|n| format!("{n:x}")).join(":")),
-        Err(_) if host.contains(':') => format!("[{host}]"),
-        Err(_) => host.into(),
+impl LinkSettings {
+    fn read(s: &mut Settings, tick: Duration) -> Result<LinkSettings, ConfigError> {
+        let dial_timeout = millis(s.get(&DIAL_TIMEOUT)?);
+        let reachability_timeout = millis(s.get(&REACHABILITY_TIMEOUT)?);
+        let connect_limit = s.optional(&CONNECT_LIMIT)?.filter(|&ticks| ticks > 0);
+        Ok(LinkSettings {
+            listen_on_all_ips: s.get(&LISTEN_ON_ALL_IPS)?,
+            keepalive: s.get(&PEER_TCP_KEEPALIVE)?,
+            dial_timeout,
+            reachability_timeout: match s.get(&REACHABILITY_CHECK)? {
+                true => reachability_timeout,
+                false => dial_timeout,
+            },
+            election_handshake: above_zero(s.get(&PEER_TIMEOUT)?).map_or(dial_timeout, millis),
+            quorum_handshake: connect_limit.map_or(dial_timeout, |ticks| tick * ticks as u32),
+            observer_master_port: s.optional(&OBSERVER_MASTER_PORT)?.filter(|&port| port > 0),
+        })
     }
 }

@@ -1,13 +1,13 @@
-//! The bytes between members: a greeting each way, and then checksummed frames.
+//! The bytes between members: perhaps a login, a greeting each way, and then checksummed frames.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
 
 use zabra_proto::jute::{Malformed, Put, Reader};
 use zabra_proto::{frame, record};
 use zabra_zab::{MemberId, Message};
 
 const MAGIC: [u8; 8] = *b"ZABRAZAB";
+const LOGIN_MAGIC: [u8; 8] = *b"ZABRAKEY";
 const PROTOCOL_VERSION: u32 = 1;
 const GREETING_SIZE: usize = 16;
 /// Far above any batch. Memory is taken only as bytes arrive.
@@ -21,25 +21,67 @@ pub struct Greeting {
 }
 record!(Greeting { from, to, link });
 
-impl Greeting {
-    pub fn send(self, mut stream: &TcpStream) -> io::Result<()> {
-        stream.write_all(Vec::new().put(MAGIC).put(PROTOCOL_VERSION).put(self))
-    }
+/// What a caller begins with.
+pub enum Opening {
+    Greeting(Greeting),
+    /// Tokens follow, each with its answer, and then the greeting.
+    Login,
+}
 
-    pub fn receive(mut stream: &TcpStream) -> io::Result<Greeting> {
-        let (mut magic, mut version, mut rest) = ([0; 8], [0; 4], [0; GREETING_SIZE]);
-        stream.read_exact(&mut magic)?;
-        if magic != MAGIC {
-            return Err(io::Error::other("it is not a Zabra server"));
+impl Opening {
+    pub fn receive(stream: &mut impl Read) -> io::Result<Opening> {
+        match read(stream)? {
+            LOGIN_MAGIC => return Ok(Opening::Login),
+            MAGIC => {}
+            _ => return Err(io::Error::other("it is not a Zabra server")),
         }
-        stream.read_exact(&mut version)?;
-        let version = u32::from_be_bytes(version);
+        let version = u32::from_be_bytes(read(stream)?);
         if version != PROTOCOL_VERSION {
             let problem = format!("it speaks protocol version {version}, not {PROTOCOL_VERSION}");
             return Err(io::Error::other(problem));
         }
-        stream.read_exact(&mut rest)?;
-        Reader::new(&rest).get().map_err(io::Error::other)
+        let greeting = Reader::new(&read::<GREETING_SIZE>(stream)?).get();
+        greeting.map(Opening::Greeting).map_err(io::Error::other)
+    }
+}
+
+pub fn begin_login(stream: &mut impl Write) -> io::Result<()> {
+    stream.write_all(&LOGIN_MAGIC)
+}
+
+pub fn send_token(stream: &mut impl Write, token: &[u8]) -> io::Result<()> {
+    stream.write_all(Vec::new().put(token))
+}
+
+pub fn receive_token(stream: &mut impl Read) -> io::Result<Vec<u8>> {
+    let length = u32::from_be_bytes(read(stream)?) as usize;
+    if length > zabra_sasl::MAX_TOKEN {
+        return Err(io::Error::other("its SASL token is too long"));
+    }
+    let mut token = vec![0; length];
+    stream.read_exact(&mut token).map(|()| token)
+}
+
+fn read<const N: usize>(stream: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    stream.read_exact(&mut bytes).map(|()| bytes).map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
+            io::Error::other("it hung up during the handshake, and its own log may say why")
+        }
+        _ => error,
+    })
+}
+
+impl Greeting {
+    pub fn send(self, stream: &mut impl Write) -> io::Result<()> {
+        stream.write_all(Vec::new().put(MAGIC).put(PROTOCOL_VERSION).put(self))
+    }
+
+    pub fn receive(stream: &mut impl Read) -> io::Result<Greeting> {
+        match Opening::receive(stream)? {
+            Opening::Greeting(greeting) => Ok(greeting),
+            Opening::Login => Err(io::Error::other("it began a login out of turn")),
+        }
     }
 
     pub fn answer(self) -> Greeting {

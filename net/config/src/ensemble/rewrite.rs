@@ -1,0 +1,193 @@
+//! How the configuration files follow a reconfiguration, under ZooKeeper's names for them.
+//!
+//! Only the replacement of `zoo.cfg` changes what a start reads, and all that it names is in place
+//! by then. So a crash between any two changes leaves the old configuration or the new one.
+
+use std::path::{Path, PathBuf};
+
+use java_properties::{PropertiesIter, PropertiesWriter};
+use zabra_membership::{MemberId, Membership};
+
+use super::FAMILIES;
+use crate::keys::{CLIENT_PORT, CLIENT_PORT_ADDRESS, DYNAMIC_CONFIG_FILE, PEER_TYPE};
+
+/// To be made in order, each atomically and durably.
+#[derive(Debug, PartialEq, Eq)]
+pub enum FileChange {
+    Replace(PathBuf, Vec<u8>),
+    Remove(PathBuf),
+}
+
+/// One member's `zoo.cfg`, and the files beside it.
+pub struct MemberFiles {
+    /// Absolute, since it ends up in the file.
+    pub zoo_cfg: PathBuf,
+    pub me: MemberId,
+}
+
+impl MemberFiles {
+    /// Shows that a change is under way, or that none is. Nothing reads this file.
+    pub fn for_pending(&self, pending: Option<&Membership>) -> FileChange {
+        let path = self.with_suffix(".dynamic.next");
+        match pending {
+            Some(membership) => FileChange::Replace(path, sorted(&membership.to_string())),
+            None => FileChange::Remove(path),
+        }
+    }
+
+    /// `text` is what `zoo.cfg` holds now, and `client` is where clients are served.
+    ///
+    /// The files of a server that is not a member stay as they are, or it could not start again.
+    pub fn for_committed(
+        &self,
+        membership: &Membership,
+        text: &[u8],
+        client: Option<(&str, u16)>,
+    ) -> Vec<FileChange> {
+        let Some(me) = membership.server(self.me) else { return Vec::new() };
+        let mut entries = entries(text);
+        let has = |entries: &[Entry], key| entries.iter().any(|entry| entry.key == key);
+        let backup = (!has(&entries, DYNAMIC_CONFIG_FILE.name))
+            .then(|| FileChange::Replace(self.with_suffix(".bak"), text.into()));
+
+        entries.retain(|Entry { key, .. }| {
+            let is_in_my_line = [CLIENT_PORT.name, CLIENT_PORT_ADDRESS.name].contains(&&**key);
+            !(FAMILIES.iter().any(|family| key.starts_with(family))
+                || [DYNAMIC_CONFIG_FILE.name, PEER_TYPE.name].contains(&&**key)
+                || is_in_my_line && me.client.is_some())
+        });
+        let mut new: Vec<u8> = entries.iter().flat_map(|entry| &entry.text).copied().collect();
+        let is_unsaid = me.client.is_none() && !has(&entries, CLIENT_PORT.name);
+        if let Some((host, port)) = client.filter(|_| is_unsaid) {
+            append(&mut new, CLIENT_PORT_ADDRESS.name, host);
+            append(&mut new, CLIENT_PORT.name, &port.to_string());
+        }
+        let dynamic = self.with_suffix(&format!(".dynamic.{:x}", membership.version.0));
+        // Operators' scripts take it from the last line.
+        append(&mut new, DYNAMIC_CONFIG_FILE.name, &dynamic.to_string_lossy());
+
+        let lines = FileChange::Replace(dynamic, sorted(&membership.lines()));
+        backup.into_iter().chain([lines, FileChange::Replace(self.zoo_cfg.clone(), new)]).collect()
+    }
+
+    fn with_suffix(&self, suffix: &str) -> PathBuf {
+        let mut name = Path::as_os_str(&self.zoo_cfg).to_owned();
+        name.push(suffix);
+        name.into()
+    }
+}
+
+fn sorted(text: &str) -> Vec<u8> {
+    let mut lines: Vec<&str> = text.lines().collect();
+    lines.sort_unstable();
+    lines.join("\n").into()
+}
+
+fn append(text: &mut Vec<u8>, key: &str, value: &str) {
+    let mut writer = PropertiesWriter::new(text);
+    writer.write(key, value).and_then(|()| writer.finish()).expect("a vector takes any text");
+}
+
+/// A setting with the lines that continue it, or with an empty key, a comment or a blank line.
+struct Entry {
+    key: String,
+    /// It ends in such a way that another line can follow.
+    text: Vec<u8>,
+}
+
+/// Unlike ZooKeeper's rewriting, this keeps the operator's comments, order and escapes.
+fn entries(mut rest: &[u8]) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    while !rest.is_empty() {
+        let (mut text, mut key) = (Vec::new(), String::new());
+        loop {
+            let length = rest.iter().take_while(|byte| !b"\r\n".contains(byte)).count();
+            let (line, after) = rest.split_at(length);
+            rest = after.strip_prefix(b"\r\n").or(after.get(1..)).unwrap_or_default();
+            text.extend(line.iter().chain(b"\n"));
+            let is_comment = matches!(text.trim_ascii_start(), [b'#' | b'!', ..]);
+            if is_comment || line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
+                break;
+            }
+        }
+        _ = PropertiesIter::new(&text[..]).read_into(|found, _| key = found.trim().into());
+        entries.push(Entry { key, text });
+    }
+    entries
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::Config;
+
+    const OLD: &str = "# Ours\r\ninitLimit=5\nsyncLimit : 2\rclientPort=2181\npeerType=participant\n\
+                       server.1=a:1:2\nserver.2=\\\n  b:1:2\nclientPortListenBacklog=7\nlast=\\";
+
+    fn apply(change: FileChange) {
+        match change {
+            FileChange::Replace(path, bytes) => fs::write(path, bytes).unwrap(),
+            FileChange::Remove(path) => fs::remove_file(path).unwrap(),
+        }
+    }
+
+    #[test]
+    fn a_crash_after_any_change_leaves_the_old_configuration_or_the_new() {
+        let dir = tempfile::Builder::new().prefix("a: é").tempdir().unwrap();
+        let files = MemberFiles { zoo_cfg: dir.path().join("zoo.cfg"), me: 1 };
+        let mut text = Vec::new();
+        append(&mut text, "dataDir", dir.path().to_str().unwrap());
+        fs::write(&files.zoo_cfg, [&text, OLD.as_bytes()].concat()).unwrap();
+        fs::write(dir.path().join("myid"), "1").unwrap();
+        let load = || {
+            let config = Config::load(&files.zoo_cfg).unwrap();
+            (config.ensemble.unwrap().membership, config.client_address.port())
+        };
+
+        for (text, port) in [
+            ("server.1=a:1:2,server.2=b:1:2,server.3=c:1:2,version=a", 2181),
+            ("server.1=a:1:2;2182,server.3=c:1:2|d:1:2,version=b", 2182),
+            ("server.1=a:1:2,server.3=c:1:2,group.1=1:3,weight.3=0,version=c", 2182),
+            ("server.1=a:1:2;2183,version=d", 2183),
+        ] {
+            let (old, new): (_, Membership) = (load(), text.parse().unwrap());
+            let text = fs::read(&files.zoo_cfg).unwrap();
+            let mut changes = vec![files.for_pending(Some(&new))];
+            changes.extend(files.for_committed(&new, &text, Some(("0.0.0.0", old.1))));
+            changes.push(files.for_pending(None));
+            let new = (new, port);
+            for change in changes {
+                apply(change);
+                assert!([&old, &new].contains(&&load()), "{:?}", load());
+            }
+            assert_eq!(load(), new);
+        }
+        assert!(fs::read(dir.path().join("zoo.cfg.bak")).unwrap().ends_with(OLD.as_bytes()));
+    }
+
+    #[test]
+    fn only_the_lines_that_move_are_dropped() {
+        let files = MemberFiles { zoo_cfg: "/conf/zoo.cfg".into(), me: 1 };
+        let membership = "server.1=a:1:2;2181,server.16=b:1:2,version=1f".parse().unwrap();
+        let replace = |path: &str, text: &str| FileChange::Replace(path.into(), text.into());
+        assert_eq!(
+            files.for_committed(&membership, OLD.as_bytes(), None),
+            [
+                replace("/conf/zoo.cfg.bak", OLD),
+                replace(
+                    "/conf/zoo.cfg.dynamic.1f",
+                    "server.16=b:1:2:participant\nserver.1=a:1:2:participant;0.0.0.0:2181"
+                ),
+                replace(
+                    "/conf/zoo.cfg",
+                    "# Ours\ninitLimit=5\nsyncLimit : 2\nclientPortListenBacklog=7\nlast=\\\n\n\
+                     dynamicConfigFile=/conf/zoo.cfg.dynamic.1f\n"
+                ),
+            ]
+        );
+        let outsider = MemberFiles { me: 2, ..files };
+        assert_eq!(outsider.for_committed(&membership, OLD.as_bytes(), None), []);
+    }
+}

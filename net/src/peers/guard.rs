@@ -1,0 +1,123 @@
+//! What a connection must pass before its greeting: TLS, and then a SASL login.
+
+use std::io;
+use std::net::IpAddr;
+
+use zabra_config::{Config, Security};
+use zabra_sasl::{Acceptor, Initiator, Jaas, Step};
+use zabra_tls::Endpoint;
+
+use super::stream::{Stream, Timed};
+use super::wire::{self, Greeting, Opening};
+use crate::ServeError;
+
+pub struct Guard {
+    tls: Option<Endpoint>,
+    dials_with_tls: bool,
+    accepts: Security,
+    /// With the pattern for the peers' principals.
+    initiator: Option<(Initiator, String)>,
+    acceptor: Option<Acceptor>,
+    requires_login: bool,
+}
+
+impl Guard {
+    /// Reads the stores, the JAAS file and the keytabs, so that a fault in them stops the start.
+    pub fn new(config: &Config) -> Result<Guard, ServeError> {
+        let (tls, auth) = (&config.tls, config.sasl.peers.as_ref());
+        let stores = tls.quorum.as_ref().filter(|_| tls.accept_peers != Security::Plain);
+        let mut guard = Guard {
+            tls: stores.map(Endpoint::server).transpose()?,
+            dials_with_tls: tls.dial_peers,
+            accepts: tls.accept_peers,
+            initiator: None,
+            acceptor: None,
+            requires_login: auth.is_some_and(|auth| auth.server_requires),
+        };
+        if let Some(auth) = auth.filter(|_| config.ensemble.is_some()) {
+            let jaas = Jaas::read(config.sasl.jaas_file.as_ref().ok_or(ServeError::NoJaas)?)?;
+            guard.acceptor = Some(Acceptor::for_peers(&jaas, &auth.server_section)?);
+            let initiator = Initiator::for_peer(&jaas, &auth.learner_section)?;
+            guard.initiator =
+                auth.learner_requires.then(|| (initiator, auth.service_principal.clone()));
+        }
+        Ok(guard)
+    }
+
+    /// Secures a connection to `host`, which was found at `address`.
+    pub fn call(&self, socket: Timed, host: &str, address: IpAddr) -> io::Result<Box<dyn Stream>> {
+        let mut stream: Box<dyn Stream> = match self.tls.as_ref().filter(|_| self.dials_with_tls) {
+            Some(tls) => Box::new(tls.connect(host, address).complete(socket)?),
+            None => Box::new(socket),
+        };
+        if let Some((initiator, pattern)) = &self.initiator {
+            let mut login = initiator.start(&zabra_sasl::peer_principal(pattern, host));
+            wire::begin_login(&mut stream)?;
+            let mut token = Vec::new();
+            while let Some(next) = login.step(&token).map_err(failed_login)? {
+                wire::send_token(&mut stream, &next)?;
+                token = wire::receive_token(&mut stream).map_err(failed_login)?;
+            }
+        }
+        Ok(stream)
+    }
+
+    /// Checks a caller, and reads its greeting. `None` if it only looked whether the port is open.
+    pub fn admit(
+        &self,
+        socket: Timed,
+        address: IpAddr,
+        is_members_host: impl Fn(&str) -> bool,
+    ) -> io::Result<Option<(Box<dyn Stream>, Greeting)>> {
+        let Some(first) = socket.peek()? else { return Ok(None) };
+        let mut stream: Box<dyn Stream> = match (&self.tls, zabra_tls::starts_handshake(first)) {
+            (Some(tls), true) => Box::new(tls.accept(address).complete(socket)?),
+            (None, true) => return refuse("it speaks TLS; set portUnification or sslQuorum here"),
+            (_, false) if self.accepts == Security::Tls => {
+                return refuse("it does not speak TLS, which sslQuorum requires");
+            }
+            (_, false) => Box::new(socket),
+        };
+        let greeting = match (Opening::receive(&mut stream)?, &self.acceptor) {
+            (Opening::Greeting(_), _) if self.requires_login => {
+                return refuse("it did not log in, which quorum.auth.serverRequireSasl requires");
+            }
+            (Opening::Greeting(greeting), _) => greeting,
+            (Opening::Login, None) => {
+                return refuse("it wants to log in; set quorum.auth.enableSasl here");
+            }
+            (Opening::Login, Some(acceptor)) => {
+                check_login(acceptor, &mut stream, is_members_host)?;
+                Greeting::receive(&mut stream)?
+            }
+        };
+        Ok(Some((stream, greeting)))
+    }
+}
+
+fn check_login(
+    acceptor: &Acceptor,
+    stream: &mut Box<dyn Stream>,
+    is_members_host: impl Fn(&str) -> bool,
+) -> io::Result<()> {
+    let mut login = acceptor.start();
+    loop {
+        match login.step(&wire::receive_token(stream)?).map_err(failed_login)? {
+            Step::Challenge(token) => wire::send_token(stream, &token)?,
+            Step::Done { token, identity } if identity.may_be_peer(&is_members_host) => {
+                return wire::send_token(stream, &token.unwrap_or_default());
+            }
+            Step::Done { identity, .. } => {
+                return refuse(&format!("{:?} does not name a member's host", identity.name));
+            }
+        }
+    }
+}
+
+fn failed_login(error: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("the SASL login failed: {error}"))
+}
+
+fn refuse<T>(reason: &str) -> io::Result<T> {
+    Err(io::Error::other(reason))
+}

@@ -1,0 +1,83 @@
+//! Taking peers' calls. Each handshake has a thread and a deadline of its own, so that none can
+//! hold up another.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{IpAddr, Shutdown, TcpStream};
+use std::sync::{Arc, Weak};
+
+use zabra_zab::Channel;
+
+use super::stream::Timed;
+use super::wire::Greeting;
+use super::{Link, Station};
+use crate::port::Port;
+use crate::{clock, cores};
+
+/// Past this many unfinished handshakes on a port, each new one ends the oldest.
+const MAX_HANDSHAKES: usize = 64;
+
+impl Station {
+    /// Returns when the port is closed.
+    pub(super) fn keep_listening(self: &Arc<Self>, port: &Port, channel: Channel) {
+        let mut handshakes = VecDeque::<Weak<TcpStream>>::new();
+        for (socket, caller) in port.connections() {
+            handshakes.retain(|socket| socket.strong_count() > 0);
+            if handshakes.len() >= MAX_HANDSHAKES {
+                let oldest = handshakes.pop_front().and_then(|oldest| oldest.upgrade());
+                oldest.inspect(|oldest| _ = oldest.shutdown(Shutdown::Both));
+            }
+            let port = socket.local_addr().map_or(0, |own| own.port());
+            let (station, socket) = (self.clone(), Arc::new(socket));
+            handshakes.push_back(Arc::downgrade(&socket));
+            let complain = move |station: &Station, error: io::Error| {
+                let mut complaints = station.complaints.lock().expect("a panic ends the process");
+                complaints.warn(clock::now(), format_args!("refused {caller} on port {port}: {error}"));
+            };
+            let answer = move || {
+                let answered = station.answer(socket, caller.ip(), channel);
+                answered.unwrap_or_else(|error| complain(&station, error));
+            };
+            cores::start_waiter("peer-greeter", answer).unwrap_or_else(|error| complain(self, error));
+        }
+    }
+
+    fn answer(&self, socket: Arc<TcpStream>, caller: IpAddr, channel: Channel) -> io::Result<()> {
+        self.tune(&socket)?;
+        let socket = Timed::new(socket, self.handshake_limit(channel));
+        let is_members_host = |host: &str| {
+            self.board.directory().hosts.iter().any(|known| known.eq_ignore_ascii_case(host))
+        };
+        let Some((mut stream, greeting)) = self.guard.admit(socket, caller, is_members_host)? else {
+            return Ok(());
+        };
+        let Greeting { from, to, link } = greeting;
+        // A server that is to join, or that this one has yet to hear of, is in no line here.
+        let may_call = self.ensemble.reconfig.is_some() || self.board.directory().ids.contains(&from);
+        if to != self.me || from == self.me || !may_call {
+            let problem = format!("it is member {from} calling member {to}, against this zoo.cfg");
+            return Err(io::Error::other(problem));
+        }
+        let accept = || greeting.answer().send(&mut stream).and_then(|()| stream.finish());
+        match channel {
+            Channel::Data => {
+                let Some((claim, partner)) = self.board.claim_incoming(from, link) else {
+                    return Ok(());
+                };
+                let data = accept()?;
+                let control = partner.recv_timeout(self.handshake_limit(Channel::Control));
+                let control = control.map_err(|_| {
+                    io::Error::other(format!("member {from} did not get to the election port too"))
+                })?;
+                self.hand_over(Link { claim, data, control });
+            }
+            Channel::Control => {
+                let partner = self.board.partner(from, link).ok_or_else(|| {
+                    io::Error::other(format!("member {from} has not come by the quorum port"))
+                })?;
+                _ = partner.send(accept()?);
+            }
+        }
+        Ok(())
+    }
+}

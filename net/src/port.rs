@@ -1,0 +1,112 @@
+//! A listening port that a change of membership can move or close.
+
+use std::io;
+use std::net::{Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use socket2::SockRef;
+
+use crate::listen;
+use crate::retry::Retry;
+
+/// A host, which is looked up at each use, and a port.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Place {
+    /// Tries each address that the name has now.
+    pub fn with_address<T>(&self, attempt: impl Fn(SocketAddr) -> io::Result<T>) -> io::Result<T> {
+        let mut addresses: Vec<_> = (&*self.host, self.port).to_socket_addrs()?.collect();
+        // As in Java, so that both sides of a link choose alike.
+        addresses.sort_by_key(SocketAddr::is_ipv6);
+        let none = Err(io::ErrorKind::NotFound.into());
+        addresses.into_iter().fold(none, |result, address| result.or_else(|_| attempt(address)))
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.host.contains(':') {
+            true => write!(f, "[{}]:{}", self.host, self.port),
+            false => write!(f, "{}:{}", self.host, self.port),
+        }
+    }
+}
+
+type Bind = dyn Fn(SocketAddr) -> io::Result<TcpListener> + Send + Sync;
+
+pub struct Port {
+    /// Whom it is for, in messages.
+    callers: &'static str,
+    bind: Box<Bind>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Where to listen once there is no listener. `None` closes the port for good.
+    wanted: Option<Place>,
+    listener: Option<Arc<TcpListener>>,
+}
+
+impl Port {
+    /// A port that listens already. `bind` makes its later listeners.
+    pub fn listening(
+        callers: &'static str,
+        listener: TcpListener,
+        bind: impl Fn(SocketAddr) -> io::Result<TcpListener> + Send + Sync + 'static,
+    ) -> Arc<Port> {
+        let state = Mutex::new(State { wanted: None, listener: Some(listener.into()) });
+        Arc::new(Port { callers, bind: Box::new(bind), state })
+    }
+
+    /// A port that [`Port::connections`] keeps trying to open.
+    pub fn at(callers: &'static str, place: Place) -> Arc<Port> {
+        let state = Mutex::new(State { wanted: Some(place), listener: None });
+        Arc::new(Port { callers, bind: Box::new(|address| listen::bind(address, None)), state })
+    }
+
+    /// The connections that it has accepted stay open.
+    pub fn move_to(&self, place: Option<Place>) {
+        let mut state = self.state();
+        state.wanted = place;
+        // This ends the accept that the port's thread is blocked in.
+        state.listener.take().inspect(|old| _ = SockRef::from(&**old).shutdown(Shutdown::Both));
+    }
+
+    /// Every connection that arrives, wherever the port is, until it is closed.
+    pub fn connections(&self) -> impl Iterator<Item = (TcpStream, SocketAddr)> {
+        std::iter::from_fn(|| self.listener()).flat_map(listen::connections)
+    }
+
+    fn listener(&self) -> Option<Arc<TcpListener>> {
+        let (mut retry, callers) = (Retry::default(), self.callers);
+        loop {
+            let place = match &*self.state() {
+                State { listener: Some(listener), .. } => return Some(listener.clone()),
+                State { wanted, .. } => wanted.clone()?,
+            };
+            match place.with_address(|address| (self.bind)(widened(address))) {
+                Ok(listener) => {
+                    let mut state = self.state();
+                    if state.wanted.as_ref() == Some(&place) {
+                        tracing::info!("listening for {callers} on {place}");
+                        state.listener = Some(listener.into());
+                    }
+                }
+                Err(error) => retry.after(format!("cannot listen for {callers} on {place}: {error}")),
+            }
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the process")
+    }
+}
+
+/// As in Java, `0.0.0.0` covers IPv6 too.
+fn widened(address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() { (Ipv6Addr::UNSPECIFIED, address.port()).into() } else { address }
+}
