@@ -16,8 +16,8 @@ from interop.servers import HOST, Kind, free_ports
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
-# Every part that needs a server, except those for read-only mode, reconfig, gevent and
-# eventlet. The rest test the client alone, some by dialling addresses that are not theirs.
+# Every part that needs a server, except those for gevent and eventlet. The rest test the client
+# alone, some by dialling addresses that are not theirs.
 PARTS = [
     "test_barrier.py",
     "test_build.py",
@@ -29,9 +29,11 @@ PARTS = [
     "test_client.py::TestClientTransitions",
     "test_client.py::TestConnection",
     "test_client.py::TestNonChrootClient",
+    "test_client.py::TestReconfig",
     "test_client.py::TestSSLClient",
     "test_connection.py::TestConnectionDrop",
     "test_connection.py::TestConnectionHandler",
+    "test_connection.py::TestReadOnlyMode",
     "test_connection.py::TestUnorderedXids",
     "test_counter.py",
     "test_election.py",

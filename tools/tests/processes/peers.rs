@@ -1,7 +1,7 @@
 //! Who and what may turn up on the ports between members.
 
 use std::fs;
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use crate::harness::*;
 
@@ -145,4 +145,72 @@ fn members_that_list_themselves_as_the_wildcard_outlast_a_restart_of_the_lowest_
         cluster[0].connect().call(set("/before", b"")).ok();
         cluster[gone].start();
     }
+}
+
+#[test]
+fn members_with_several_addresses_listen_on_all_and_use_one_that_works() {
+    let mut cluster = Cluster::prepare(Cores::OneThread, &["participant"; 2], "multiAddress.enabled=true");
+    let mut mute = Vec::new();
+    for index in 0..2 {
+        let [quorum, election] = cluster.peer_addresses(index).map(|address| address.port());
+        let line = |hosts: [u8; 2]| {
+            let addresses = hosts.map(|host| format!("127.0.0.{host}:{quorum}:{election}"));
+            format!("server.{}={}", index + 1, addresses.join("|"))
+        };
+        // The address that the other tries first takes the call and never answers.
+        mute.push(TcpListener::bind(("127.0.0.2", quorum)).unwrap());
+        cluster[index].configure(&line([1, 3]));
+        cluster[1 - index].configure(&(line([2, 3]) + "\ncnxTimeout=500"));
+    }
+    cluster.start();
+    cluster[0].connect().call(create("/node", b"")).ok();
+    assert!(cluster.peer_addresses(0).iter().all(|first| TcpStream::connect(first).is_ok()));
+}
+
+#[test]
+fn a_hierarchical_quorum_counts_groups_and_weights() {
+    let groups = "group.1=1\ngroup.2=2\ngroup.3=3:4:5\nweight.3=3";
+    let mut cluster = Cluster::prepare(Cores::OneThread, &["participant"; 5], groups);
+    cluster.start();
+    let mut ledger = Ledger::create(&mut cluster[0].connect(), "/ledger");
+
+    // Two of five, who carry two groups.
+    [1, 3, 4].into_iter().for_each(|index| cluster[index].kill());
+    ledger.append(&mut cluster[cluster.leader_among(&[0, 2])].connect(), 10);
+
+    // Three of five, who carry only one.
+    [0, 2].into_iter().for_each(|index| cluster[index].kill());
+    [1, 3, 4].into_iter().for_each(|index| cluster[index].launch());
+    wait_until("imok", || [1, 3, 4].iter().all(|&index| cluster[index].ask("ruok") == "imok"));
+    assert_stays("without a leader", || cluster[1].mode().is_none());
+    cluster[2].start();
+    ledger.audit(&mut cluster[1].connect());
+}
+
+#[test]
+fn an_observer_is_served_by_a_follower_and_outlives_it() {
+    let roles = ["participant", "participant", "participant", "observer"];
+    let mut cluster = Cluster::prepare(Cores::OneThread, &roles, "");
+    // The port is the same on every voter, so each needs an address of its own.
+    let mut lines = format!("observerMasterPort={}", cluster[0].ports.address(3).port());
+    for (index, role) in roles.iter().enumerate() {
+        lines += &format!("\n{}", cluster.server_line(index, &format!("127.0.0.{}", index + 1), role));
+    }
+    cluster.members.iter_mut().for_each(|member| member.configure(&lines));
+    cluster.start();
+    let mut client = cluster[3].connect();
+    let mut ledger = Ledger::create(&mut client, "/ledger");
+    client.call(create_ephemeral("/ephemeral")).ok();
+
+    let serves = |server: &Server| server.ask("mntr").contains("zk_synced_observers\t1\n");
+    for kills_leader in [false, true] {
+        let (leader, followers) = cluster.roles();
+        let master = wait_for("a master", || followers.into_iter().find(|&i| serves(&cluster[i])));
+        assert!(!serves(&cluster[leader]));
+        cluster[if kills_leader { leader } else { master }].kill();
+        ledger.append(&mut client, 100);
+        cluster.start();
+    }
+    ledger.audit(&mut client);
+    assert!(client.sees("/ephemeral"));
 }

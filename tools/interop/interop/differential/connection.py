@@ -84,7 +84,7 @@ _BODIES: dict[int, Callable[[Reader], object]] = {
     **dict.fromkeys(
         [Op.CREATE2, Op.CREATE_CONTAINER, Op.CREATE_TTL], lambda r: (r.string(), r.stat())
     ),
-    Op.GET_DATA: lambda r: (r.buffer(), r.stat()),
+    **dict.fromkeys([Op.GET_DATA, Op.RECONFIG], lambda r: (r.buffer(), r.stat())),
     Op.GET_ACL: lambda r: (r.vector(r.acl), r.stat()),
     Op.GET_CHILDREN2: lambda r: (_names(r), r.stat()),
     # Stock keeps a connection's identities in a hash set.

@@ -231,8 +231,10 @@ def ping() -> Request:
 
 
 @_described
-def reconfig(leaving: Text) -> Request:
-    return Request(Op.RECONFIG, buffer(None) + buffer(leaving) + buffer(None) + i64(-1))
+def reconfig(
+    leaving: Text = None, joining: Text = None, members: Text = None, version: int = -1
+) -> Request:
+    return Request(Op.RECONFIG, buffer(joining) + buffer(leaving) + buffer(members) + i64(version))
 
 
 @_described

@@ -1,4 +1,4 @@
-"""The shell's ensemble commands, on a stock ensemble that allows them."""
+"""The shell's ensemble commands, beside zkCli's on stock."""
 
 import re
 import subprocess
@@ -11,7 +11,7 @@ from interop.servers import HOST, PATIENCE, Cluster, Kind, free_ports
 
 
 @pytest.mark.slow
-def test_an_observer_is_added_and_removed_as_zkcli_does_it(tmp_path):
+def test_an_observer_is_added_and_removed_as_zkcli_does_it(kind, tmp_path):
     observer = f"server.9={HOST}:{free_ports()}:{free_ports()}:observer;{HOST}:{free_ports()}"
     lines = [f"reconfig -add {observer}", "config", "config -c", "reconfig -v 1 -remove 9"]
     lines += ["reconfig -remove 9", "reconfig -add nonsense", "reconfig -remove 127,128"]
@@ -25,8 +25,9 @@ def test_an_observer_is_added_and_removed_as_zkcli_does_it(tmp_path):
             yield line, re.sub(" ,+", " ", out), done.stderr, done.returncode
 
     settings = {"reconfigEnabled": "true", "skipACL": "yes"}
-    with Cluster(Kind.STOCK, tmp_path, 3, settings) as cluster:
-        hosts = cluster.leader().address
-        expected = list(transcript(programs.zk_cli(), hosts))
-        assert observer in expected[1][1]
-        assert list(transcript(programs.zabra_cli(), hosts)) == expected
+    settings |= {f"server.{n}": f"{HOST}:{free_ports()}:{free_ports()}" for n in (127, 128, 129)}
+    with Cluster(Kind.STOCK, tmp_path / "stock", 3, settings) as cluster:
+        expected = list(transcript(programs.zk_cli(), cluster.leader().address))
+    assert observer in expected[1][1]
+    with Cluster(kind, tmp_path / "subject", 3, settings) as cluster:
+        assert list(transcript(programs.zabra_cli(), cluster.leader().address)) == expected
