@@ -1,7 +1,8 @@
 //! What a connection must pass before its greeting: TLS, and then a SASL login.
 
+use std::collections::BTreeSet;
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use zabra_config::{Config, Security};
 use zabra_sasl::{Acceptor, Initiator, Jaas, Step};
@@ -19,6 +20,7 @@ pub struct Guard {
     initiator: Option<(Initiator, String)>,
     acceptor: Option<Acceptor>,
     requires_login: bool,
+    canonicalizes: bool,
 }
 
 impl Guard {
@@ -33,6 +35,7 @@ impl Guard {
             initiator: None,
             acceptor: None,
             requires_login: auth.is_some_and(|auth| auth.server_requires),
+            canonicalizes: config.sasl.canonicalize_hosts,
         };
         if let Some(auth) = auth.filter(|_| config.ensemble.is_some()) {
             let jaas = Jaas::read(config.sasl.jaas_file.as_ref().ok_or(ServeError::NoJaas)?)?;
@@ -51,7 +54,8 @@ impl Guard {
             None => Box::new(socket),
         };
         if let Some((initiator, pattern)) = &self.initiator {
-            let mut login = initiator.start(&zabra_sasl::peer_principal(pattern, host));
+            let host = self.name_in_principals(host);
+            let mut login = initiator.start(&zabra_sasl::peer_principal(pattern, &host));
             wire::begin_login(&mut stream)?;
             let mut token = Vec::new();
             while let Some(next) = login.step(&token).map_err(failed_login)? {
@@ -67,7 +71,7 @@ impl Guard {
         &self,
         socket: Timed,
         address: IpAddr,
-        is_members_host: impl Fn(&str) -> bool,
+        members_hosts: &BTreeSet<String>,
     ) -> io::Result<Option<(Box<dyn Stream>, Greeting)>> {
         let Some(first) = socket.peek()? else { return Ok(None) };
         let mut stream: Box<dyn Stream> = match (&self.tls, zabra_tls::starts_handshake(first)) {
@@ -87,11 +91,20 @@ impl Guard {
                 return refuse("it wants to log in; set quorum.auth.enableSasl here");
             }
             (Opening::Login, Some(acceptor)) => {
-                check_login(acceptor, &mut stream, is_members_host)?;
+                let names = || members_hosts.iter().map(|host| self.name_in_principals(host));
+                let is_known = |host: &str| names().any(|name| name.eq_ignore_ascii_case(host));
+                check_login(acceptor, &mut stream, is_known)?;
                 Greeting::receive(&mut stream)?
             }
         };
         Ok(Some((stream, greeting)))
+    }
+
+    /// A server line may have an alias, or an address.
+    fn name_in_principals(&self, host: &str) -> String {
+        let address = || (host, 0).to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6);
+        let canonical = self.canonicalizes.then(|| zabra_sasl::canonical_host(address()?.ip()));
+        canonical.flatten().unwrap_or_else(|| host.into())
     }
 }
 

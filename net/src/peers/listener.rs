@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use zabra_zab::Channel;
 
 use super::stream::Timed;
+use super::switchboard::Directory;
 use super::wire::Greeting;
 use super::{Link, Station};
 use crate::port::Port;
@@ -45,15 +46,13 @@ impl Station {
     fn answer(&self, socket: Arc<TcpStream>, caller: IpAddr, channel: Channel) -> io::Result<()> {
         self.tune(&socket)?;
         let socket = Timed::new(socket, self.handshake_limit(channel));
-        let is_members_host = |host: &str| {
-            self.board.directory().hosts.iter().any(|known| known.eq_ignore_ascii_case(host))
-        };
-        let Some((mut stream, greeting)) = self.guard.admit(socket, caller, is_members_host)? else {
+        let Directory { ids, hosts, .. } = self.board.directory();
+        let Some((mut stream, greeting)) = self.guard.admit(socket, caller, &hosts)? else {
             return Ok(());
         };
         let Greeting { from, to, link } = greeting;
         // A server that is to join, or that this one has yet to hear of, is in no line here.
-        let may_call = self.ensemble.reconfig.is_some() || self.board.directory().ids.contains(&from);
+        let may_call = self.ensemble.reconfig.is_some() || ids.contains(&from);
         if to != self.me || from == self.me || !may_call {
             let problem = format!("it is member {from} calling member {to}, against this zoo.cfg");
             return Err(io::Error::other(problem));
