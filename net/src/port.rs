@@ -52,14 +52,16 @@ struct State {
 }
 
 impl Port {
-    /// A port that listens already. `bind` makes its later listeners.
-    pub fn listening(
+    /// Listens at once, and tells where. `bind` makes this listener and all later ones.
+    pub fn open(
         callers: &'static str,
-        listener: TcpListener,
+        address: SocketAddr,
         bind: impl Fn(SocketAddr) -> io::Result<TcpListener> + Send + Sync + 'static,
-    ) -> Arc<Port> {
+    ) -> io::Result<(Arc<Port>, SocketAddr)> {
+        let listener = bind(address)?;
+        let address = listener.local_addr()?;
         let state = Mutex::new(State { wanted: None, listener: Some(listener.into()) });
-        Arc::new(Port { callers, bind: Box::new(bind), state })
+        Ok((Arc::new(Port { callers, bind: Box::new(bind), state }), address))
     }
 
     /// A port that [`Port::connections`] keeps trying to open.
@@ -96,7 +98,9 @@ impl Port {
                         state.listener = Some(listener.into());
                     }
                 }
-                Err(error) => retry.after(format!("cannot listen for {callers} on {place}: {error}")),
+                Err(error) => {
+                    retry.after(format!("cannot listen for {callers} on {place}: {error}"))
+                }
             }
         }
     }
@@ -108,5 +112,9 @@ impl Port {
 
 /// As in Java, `0.0.0.0` covers IPv6 too.
 fn widened(address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() { (Ipv6Addr::UNSPECIFIED, address.port()).into() } else { address }
+    if address.ip().is_unspecified() {
+        (Ipv6Addr::UNSPECIFIED, address.port()).into()
+    } else {
+        address
+    }
 }

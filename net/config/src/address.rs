@@ -4,9 +4,9 @@ use std::net::{Ipv6Addr, SocketAddr};
 
 use zabra_membership::Server;
 
+use crate::ConfigError;
 use crate::keys::{CLIENT_PORT, CLIENT_PORT_ADDRESS};
 use crate::settings::Settings;
-use crate::ConfigError;
 
 /// `me` is this server's own `server.N` line, if there is one.
 pub fn client_address(

@@ -8,10 +8,10 @@ use std::time::Duration;
 use zabra_membership::{Invalid, Limits, MemberId, Membership, Server};
 
 pub use self::rewrite::{FileChange, MemberFiles};
+use crate::ConfigError;
 use crate::keys::*;
 use crate::settings::{self, Settings};
 use crate::units::{above_zero, millis};
-use crate::ConfigError;
 
 /// The lines that describe the membership.
 const FAMILIES: [&str; 3] = ["server.", "group.", "weight."];

@@ -52,7 +52,8 @@ pub fn ports(me: &Server, ensemble: &Ensemble) -> Vec<(Place, Channel)> {
     for Address { host, quorum_port, election_port } in &me.addresses {
         let host = if ensemble.links.listen_on_all_ips { "0.0.0.0" } else { host };
         let own = [(*quorum_port, Channel::Data), (*election_port, Channel::Control)];
-        for (port, channel) in own.into_iter().chain(master_port.map(|port| (port, Channel::Data))) {
+        for (port, channel) in own.into_iter().chain(master_port.map(|port| (port, Channel::Data)))
+        {
             let port = (Place { host: host.into(), port }, channel);
             if !ports.contains(&port) {
                 ports.push(port);

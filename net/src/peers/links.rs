@@ -96,7 +96,8 @@ impl Links {
         let (peer, claim) = (link.claim.peer, Rc::new(link.claim));
         self.close(peer);
         inputs.push(Input::LinkUp(peer));
-        for (channel, connection) in [(Channel::Control, link.control), (Channel::Data, link.data)] {
+        for (channel, connection) in [(Channel::Control, link.control), (Channel::Data, link.data)]
+        {
             let mut pipe = Pipe::new(claim.clone(), channel, connection);
             // The TLS handshake may have read the first messages along with the greeting.
             if !pipe.receive(&[], inputs) {

@@ -33,13 +33,15 @@ impl Station {
             handshakes.push_back(Arc::downgrade(&socket));
             let complain = move |station: &Station, error: io::Error| {
                 let mut complaints = station.complaints.lock().expect("a panic ends the process");
-                complaints.warn(clock::now(), format_args!("refused {caller} on port {port}: {error}"));
+                complaints
+                    .warn(clock::now(), format_args!("refused {caller} on port {port}: {error}"));
             };
             let answer = move || {
                 let answered = station.answer(socket, caller.ip(), channel);
                 answered.unwrap_or_else(|error| complain(&station, error));
             };
-            cores::start_waiter("peer-greeter", answer).unwrap_or_else(|error| complain(self, error));
+            cores::start_waiter("peer-greeter", answer)
+                .unwrap_or_else(|error| complain(self, error));
         }
     }
 

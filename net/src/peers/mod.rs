@@ -43,7 +43,7 @@ pub struct Link {
     control: Connection,
 }
 
-struct Connection {
+pub struct Connection {
     socket: TcpStream,
     tls: Option<Box<zabra_tls::Session>>,
 }

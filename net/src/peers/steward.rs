@@ -29,12 +29,12 @@ impl Steward {
         }
     }
 
-    fn follow(&mut self, Roster { committed, pending }: &Roster) -> io::Result<()> {
+    fn follow(&mut self, roster: &Roster) -> io::Result<()> {
         let station = self.station.clone();
         let Station { me, ensemble, board, .. } = &*station;
-        let mut known: Vec<&Membership> = pending.iter().chain([committed]).map(|it| &**it).collect();
+        let mut known: Vec<&Membership> = roster.memberships().collect();
         // A server that is to join may have been told of members that its data knows nothing of.
-        let own_line = committed.server(*me);
+        let own_line = roster.committed.server(*me);
         known.extend(own_line.is_none().then_some(&ensemble.membership));
         for peer in board.update(layout::directory(*me, ensemble, &known)) {
             let station = station.clone();
@@ -61,7 +61,9 @@ impl Steward {
                 let (station, channel) = (self.station.clone(), purpose.1);
                 let port = Port::at("peers", purpose.0.clone());
                 self.ports.push((purpose, port.clone()));
-                cores::start_waiter("peer-listener", move || station.keep_listening(&port, channel))?;
+                cores::start_waiter("peer-listener", move || {
+                    station.keep_listening(&port, channel)
+                })?;
             }
         }
         Ok(())

@@ -78,7 +78,8 @@ impl Switchboard {
     /// Returns the peers that now need a dialling thread. Open links are left alone.
     pub fn update(&self, directory: Directory) -> Vec<MemberId> {
         let mut state = self.state();
-        let new = directory.to_dial.keys().copied().filter(|&id| state.dialled.insert(id)).collect();
+        let new =
+            directory.to_dial.keys().copied().filter(|&id| state.dialled.insert(id)).collect();
         state.directory = directory;
         self.changed.notify_all();
         new
@@ -86,8 +87,9 @@ impl Switchboard {
 
     /// Waits until `peer` needs dialling. `None` tells its dialling thread to end.
     pub fn wait_to_dial(&self, peer: MemberId) -> Option<Directory> {
-        let is_linked =
-            |state: &mut State| state.directory.to_dial.contains_key(&peer) && state.is_claimed(peer);
+        let is_linked = |state: &mut State| {
+            state.directory.to_dial.contains_key(&peer) && state.is_claimed(peer)
+        };
         let mut state = self.changed.wait_while(self.state(), is_linked).expect(POISONED);
         if !state.directory.to_dial.contains_key(&peer) {
             state.dialled.remove(&peer);
@@ -143,7 +145,8 @@ mod tests {
     #[test]
     fn when_two_calls_cross_both_ends_keep_the_higher_ids() {
         let (lower, higher) = (Switchboard::new(1), Switchboard::new(2));
-        let _own_calls = (lower.claim_outgoing(2, 10).unwrap(), higher.claim_outgoing(1, 20).unwrap());
+        let _own_calls =
+            (lower.claim_outgoing(2, 10).unwrap(), higher.claim_outgoing(1, 20).unwrap());
         assert!(higher.claim_incoming(1, 10).is_none());
         assert!(lower.claim_incoming(2, 20).is_some());
     }

@@ -10,7 +10,7 @@ use zabra_engine::Time;
 use zabra_engine::front::Feed;
 use zabra_engine::store::Done;
 use zabra_ring::Completion;
-use zabra_zab::{Action, Input, Replica, Summary};
+use zabra_zab::{Action, Input, Replica, Roster, Summary};
 
 use self::log::LogWriter;
 pub use self::log::Segment;
@@ -18,7 +18,7 @@ use crate::background::Background;
 use crate::clients::{self, Clients};
 use crate::lane::PipelineEnd;
 use crate::mail::Doorbell;
-use crate::peers::{Half, Links};
+use crate::peers::{Link, Links};
 use crate::reactor::{Completions, Reactor, Ring, Token};
 use crate::{ServeError, clock};
 
@@ -28,7 +28,7 @@ const SHORT_TURN: usize = 4;
 pub enum Mail {
     Done(Done),
     Segment(Result<Segment, ServeError>),
-    Peer(Half),
+    Peer(Link),
     Summarise(mpsc::Sender<Summary>),
     Stop,
 }
@@ -43,6 +43,8 @@ pub struct Plan {
     /// Either there are connection threads, or this one serves the clients too.
     pub lanes: Vec<PipelineEnd>,
     pub own_clients: Option<clients::Plan>,
+    /// The threads that follow the membership.
+    pub rosters: Vec<mpsc::Sender<Roster>>,
 }
 
 pub struct Pipeline {
@@ -52,6 +54,7 @@ pub struct Pipeline {
     background: Background,
     mail: mpsc::Receiver<Mail>,
     lanes: Vec<PipelineEnd>,
+    rosters: Vec<mpsc::Sender<Roster>>,
     own_feed: VecDeque<Feed>,
     inputs: Vec<Input>,
     step_at: Option<Time>,
@@ -61,7 +64,8 @@ pub struct Pipeline {
 impl Pipeline {
     /// Tells `report` how it ended before anything is freed, since that can take long.
     pub fn run(plan: Plan, bell: Arc<Doorbell>, report: impl FnOnce(Result<(), ServeError>)) {
-        let Plan { replica, segments, flush_delay, background, mail, lanes, own_clients } = plan;
+        let Plan { replica, segments, flush_delay, background, mail, lanes, own_clients, rosters } =
+            plan;
         let mut pipeline = Pipeline {
             replica,
             log: LogWriter::new(segments, flush_delay),
@@ -69,6 +73,7 @@ impl Pipeline {
             background,
             mail,
             lanes,
+            rosters,
             own_feed: VecDeque::new(),
             inputs: Vec::new(),
             step_at: Some(Time::ZERO),
@@ -142,9 +147,7 @@ impl Pipeline {
             match mail {
                 Mail::Done(done) => self.inputs.push(Input::Done(done)),
                 Mail::Segment(segment) => self.log.add(segment?),
-                Mail::Peer(half) => {
-                    self.inputs.extend(self.links.add(ring, half).map(Input::LinkUp))
-                }
+                Mail::Peer(link) => self.links.add(ring, link, &mut self.inputs),
                 Mail::Summarise(reply) => _ = reply.send(self.replica.summary()),
                 Mail::Stop => self.inputs.push(Input::Stop),
             }
@@ -166,7 +169,9 @@ impl Pipeline {
                 match action {
                     Action::Send(peer, message) => self.links.send(peer, message),
                     Action::HangUp(peer) => self.links.close(peer),
-                    Action::Roster(_) => {}
+                    Action::Roster(roster) => {
+                        self.rosters.iter().for_each(|to| _ = to.send(roster.clone()))
+                    }
                     Action::Write(write) => self.log.start(ring, write),
                     Action::Chore(chore) => self.background.assign(chore),
                     Action::Feed(lane, feed) => match self.lanes.get_mut(usize::from(lane)) {

@@ -149,7 +149,8 @@ fn members_that_list_themselves_as_the_wildcard_outlast_a_restart_of_the_lowest_
 
 #[test]
 fn members_with_several_addresses_listen_on_all_and_use_one_that_works() {
-    let mut cluster = Cluster::prepare(Cores::OneThread, &["participant"; 2], "multiAddress.enabled=true");
+    let mut cluster =
+        Cluster::prepare(Cores::OneThread, &["participant"; 2], "multiAddress.enabled=true");
     let mut mute = Vec::new();
     for index in 0..2 {
         let [quorum, election] = cluster.peer_addresses(index).map(|address| address.port());
@@ -194,7 +195,8 @@ fn an_observer_is_served_by_a_follower_and_outlives_it() {
     // The port is the same on every voter, so each needs an address of its own.
     let mut lines = format!("observerMasterPort={}", cluster[0].ports.address(3).port());
     for (index, role) in roles.iter().enumerate() {
-        lines += &format!("\n{}", cluster.server_line(index, &format!("127.0.0.{}", index + 1), role));
+        lines +=
+            &format!("\n{}", cluster.server_line(index, &format!("127.0.0.{}", index + 1), role));
     }
     cluster.members.iter_mut().for_each(|member| member.configure(&lines));
     cluster.start();

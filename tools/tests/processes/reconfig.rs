@@ -83,7 +83,8 @@ fn agreed(cluster: &Cluster, members: &[usize]) -> String {
     cluster.leader_among(members);
     wait_for("one configuration everywhere", || {
         let text = config_at(&cluster[members[0]]);
-        let agrees = |server| config_at(server) == text && config_in_files(server) == Some(text.clone());
+        let agrees =
+            |server| config_at(server) == text && config_in_files(server) == Some(text.clone());
         members.iter().all(|&index| agrees(&cluster[index])).then_some(text)
     })
 }
@@ -192,7 +193,8 @@ fn ports_and_roles_change_without_a_restart() {
     let mut cluster = found(3, 3, DYNAMIC);
     let (leader, [demoted, other]) = cluster.roles();
     let mut client = cluster[leader].connect();
-    let [old_client, new_client, quorum, election] = [0, 3, 4, 5].map(|n| cluster[leader].ports.address(n));
+    let [old_client, new_client, quorum, election] =
+        [0, 3, 4, 5].map(|n| cluster[leader].ports.address(n));
     let (quorum, election) = (quorum.port(), election.port());
     let moved = format!("server.{}=127.0.0.1:{quorum}:{election};{new_client}", id(leader));
     client.call(change(&format!("{moved},{}", line(&cluster, demoted, "observer")), "")).ok();

@@ -3,13 +3,13 @@
 //! Only the replacement of `zoo.cfg` changes what a start reads, and all that it names is in place
 //! by then. So a crash between any two changes leaves the old configuration or the new one.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use java_properties::{PropertiesIter, PropertiesWriter};
 use zabra_membership::{MemberId, Membership};
 
 use super::FAMILIES;
 use crate::keys::{CLIENT_PORT, CLIENT_PORT_ADDRESS, DYNAMIC_CONFIG_FILE, PEER_TYPE};
+use crate::properties;
 
 /// To be made in order, each atomically and durably.
 #[derive(Debug, PartialEq, Eq)]
@@ -45,19 +45,16 @@ impl MemberFiles {
         client: Option<(&str, u16)>,
     ) -> Vec<FileChange> {
         let Some(me) = membership.server(self.me) else { return Vec::new() };
-        let mut entries = entries(text);
-        let has = |entries: &[Entry], key| entries.iter().any(|entry| entry.key == key);
-        let backup = (!has(&entries, DYNAMIC_CONFIG_FILE.name))
+        let old = properties::parse(text).unwrap_or_default();
+        let backup = (!old.contains_key(DYNAMIC_CONFIG_FILE.name))
             .then(|| FileChange::Replace(self.with_suffix(".bak"), text.into()));
-
-        entries.retain(|Entry { key, .. }| {
-            let is_in_my_line = [CLIENT_PORT.name, CLIENT_PORT_ADDRESS.name].contains(&&**key);
-            !(FAMILIES.iter().any(|family| key.starts_with(family))
-                || [DYNAMIC_CONFIG_FILE.name, PEER_TYPE.name].contains(&&**key)
-                || is_in_my_line && me.client.is_some())
+        let mut new = without(text, |key| {
+            FAMILIES.iter().any(|family| key.starts_with(family))
+                || [DYNAMIC_CONFIG_FILE.name, PEER_TYPE.name].contains(&key)
+                || [CLIENT_PORT.name, CLIENT_PORT_ADDRESS.name].contains(&key)
+                    && me.client.is_some()
         });
-        let mut new: Vec<u8> = entries.iter().flat_map(|entry| &entry.text).copied().collect();
-        let is_unsaid = me.client.is_none() && !has(&entries, CLIENT_PORT.name);
+        let is_unsaid = me.client.is_none() && !old.contains_key(CLIENT_PORT.name);
         if let Some((host, port)) = client.filter(|_| is_unsaid) {
             append(&mut new, CLIENT_PORT_ADDRESS.name, host);
             append(&mut new, CLIENT_PORT.name, &port.to_string());
@@ -71,7 +68,7 @@ impl MemberFiles {
     }
 
     fn with_suffix(&self, suffix: &str) -> PathBuf {
-        let mut name = Path::as_os_str(&self.zoo_cfg).to_owned();
+        let mut name = self.zoo_cfg.clone().into_os_string();
         name.push(suffix);
         name.into()
     }
@@ -84,36 +81,27 @@ fn sorted(text: &str) -> Vec<u8> {
 }
 
 fn append(text: &mut Vec<u8>, key: &str, value: &str) {
-    let mut writer = PropertiesWriter::new(text);
-    writer.write(key, value).and_then(|()| writer.finish()).expect("a vector takes any text");
-}
-
-/// A setting with the lines that continue it, or with an empty key, a comment or a blank line.
-struct Entry {
-    key: String,
-    /// It ends in such a way that another line can follow.
-    text: Vec<u8>,
+    text.extend(encode(&format!("{key}={}\n", value.replace('\\', "\\\\"))));
 }
 
 /// Unlike ZooKeeper's rewriting, this keeps the operator's comments, order and escapes.
-fn entries(mut rest: &[u8]) -> Vec<Entry> {
-    let mut entries = Vec::new();
-    while !rest.is_empty() {
-        let (mut text, mut key) = (Vec::new(), String::new());
-        loop {
-            let length = rest.iter().take_while(|byte| !b"\r\n".contains(byte)).count();
-            let (line, after) = rest.split_at(length);
-            rest = after.strip_prefix(b"\r\n").or(after.get(1..)).unwrap_or_default();
-            text.extend(line.iter().chain(b"\n"));
-            let is_comment = matches!(text.trim_ascii_start(), [b'#' | b'!', ..]);
-            if is_comment || line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
-                break;
-            }
-        }
-        _ = PropertiesIter::new(&text[..]).read_into(|found, _| key = found.trim().into());
-        entries.push(Entry { key, text });
-    }
-    entries
+fn without(text: &[u8], is_dropped: impl Fn(&str) -> bool) -> Vec<u8> {
+    // An empty line ends whatever the last one has left open.
+    let text = properties::decode(text).trim_end_matches(['\r', '\n']).to_owned() + "\n\n";
+    let entries = properties::entries(&text).into_iter().map(|entry| encode(&entry));
+    let is_kept = |entry: &Vec<u8>| {
+        !properties::parse(entry).unwrap_or_default().keys().any(|key| is_dropped(key))
+    };
+    entries.filter(is_kept).flatten().collect()
+}
+
+/// In ISO-8859-1, with escapes for the letters that it lacks.
+fn encode(text: &str) -> Vec<u8> {
+    let bytes = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) => vec![byte],
+        Err(_) => format!("\\u{unit:04x}").into_bytes(),
+    };
+    text.encode_utf16().flat_map(bytes).collect()
 }
 
 #[cfg(test)]
