@@ -16,15 +16,16 @@ MEMBER = "zkquorum/localhost"
 
 def tls_settings(directory):
     """One self-signed certificate, which is also all that is trusted."""
-    store, password = directory / "quorum.p12", "changeit"
-    keytool = ["keytool", "-J-XX:TieredStopAtLevel=1", "-genkeypair", "-keyalg", "EC"]
-    keytool += ["-dname", "CN=member", "-ext", f"SAN=dns:localhost,ip:{HOST}"]
-    subprocess.run([*keytool, "-keystore", store, "-storepass", password], check=True)
-    values = {"location": str(store), "password": password, "type": "PKCS12"}
-    return {"sslQuorum": "true"} | {
-        f"ssl.quorum.{store}Store.{key}": value
-        for store in ("key", "trust")
-        for key, value in values.items()
+    keys, trust, password = directory / "keys.p12", directory / "trust.pem", "changeit"
+    keytool = ["keytool", "-J-XX:TieredStopAtLevel=1", "-keystore", keys, "-storepass", password]
+    names = ["-dname", "CN=member", "-ext", f"SAN=dns:localhost,ip:{HOST}"]
+    subprocess.run([*keytool, "-genkeypair", "-keyalg", "EC", *names], check=True)
+    subprocess.run([*keytool, "-exportcert", "-rfc", "-file", trust], check=True)
+    return {
+        "sslQuorum": "true",
+        "ssl.quorum.keyStore.location": str(keys),
+        "ssl.quorum.keyStore.password": password,
+        "ssl.quorum.trustStore.location": str(trust),
     }
 
 

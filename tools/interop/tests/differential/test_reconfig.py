@@ -138,5 +138,6 @@ def test_replies_texts_and_files_are_stocks(kind, tmp_path):
     steps = script(lines)
     stock = run(Kind.STOCK, tmp_path / "stock", settings, steps)
     subject = run(kind, tmp_path / "subject", settings, steps)
-    for expected, found in zip(stock, subject, strict=True):
-        assert found == expected
+    pairs = zip(stock, subject, strict=False)
+    report = "".join(f"stock:   {a}\nsubject: {b}\n" for a, b in pairs if a != b)
+    assert subject == stock, report

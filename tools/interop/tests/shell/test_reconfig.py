@@ -21,6 +21,7 @@ def test_an_observer_is_added_and_removed_as_zkcli_does_it(kind, tmp_path):
             command = [*shell, "-server", hosts, *line.split()]
             done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
             out = re.sub(r"\b[1-9]0000[0-9a-f]{4}\b", "VERSION", split_events(done.stdout)[0])
+            out = out.replace(hosts, "HOSTS")
             # zkCli leaves a comma for each member that has no client address.
             yield line, re.sub(" ,+", " ", out), done.stderr, done.returncode
 
