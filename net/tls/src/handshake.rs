@@ -100,7 +100,8 @@ impl Handshake {
         if certificate.is_for(&address.to_string()) {
             return Ok(());
         }
-        let look_up = || settings.allow_reverse_dns.then(|| host::look_up(address)).flatten();
+        let look_up =
+            || settings.allow_reverse_dns.then(|| host::canonical_host(address)).flatten();
         match self.name.clone().or_else(look_up) {
             Some(name) if certificate.is_for(&name) => Ok(()),
             name => {

@@ -60,7 +60,7 @@ fn matches(pattern: &str, host: &str) -> bool {
 
 /// The name of an address, if that name leads back to it: whoever has an address can give it any
 /// name.
-pub fn look_up(address: IpAddr) -> Option<String> {
+pub fn canonical_host(address: IpAddr) -> Option<String> {
     let name = dns_lookup::lookup_addr(&address).ok()?;
     let mut addresses = (name.as_str(), 0).to_socket_addrs().ok()?;
     addresses.any(|found| found.ip() == address).then_some(name)

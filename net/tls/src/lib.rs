@@ -28,5 +28,6 @@ pub use certificate::Certificate;
 pub use endpoint::Endpoint;
 pub use error::{Error, SetupError};
 pub use handshake::{Handshake, starts_handshake};
+pub use host::canonical_host;
 pub use session::Session;
 pub use stream::Stream;
