@@ -15,6 +15,8 @@ pub enum ServeError {
     Layout(#[from] LayoutError),
     #[error(transparent)]
     Sasl(#[from] zabra_sasl::SetupError),
+    #[error("quorum.auth.enableSasl needs a JAAS file: set java.security.auth.login.config.")]
+    NoJaas,
     #[error(transparent)]
     IoUring(#[from] IoUringRefused),
     #[error(transparent)]
@@ -51,7 +53,10 @@ impl ServeError {
     /// As ZooKeeper's: 2 for the configuration, and 3 for the data.
     pub fn exit_code(&self) -> u8 {
         match self {
-            ServeError::Layout(_) | ServeError::Sasl(_) | ServeError::Tls(_) => 2,
+            ServeError::Layout(_)
+            | ServeError::Sasl(_)
+            | ServeError::NoJaas
+            | ServeError::Tls(_) => 2,
             ServeError::Locked(_)
             | ServeError::NoDirectory(_)
             | ServeError::Takeover(_)

@@ -1,5 +1,6 @@
 //! Listening sockets.
 
+use std::borrow::Borrow;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::thread::sleep;
@@ -44,14 +45,22 @@ pub fn bind(mut address: SocketAddr, backlog: Option<i32>) -> io::Result<TcpList
     Ok(socket.into())
 }
 
-/// Every connection that arrives, with an IPv4 client's address in its usual form.
-pub fn connections(listener: &TcpListener) -> impl Iterator<Item = (TcpStream, SocketAddr)> {
-    std::iter::repeat_with(|| listener.accept()).filter_map(|accepted| match accepted {
-        Ok((stream, peer)) => Some((stream, (peer.ip().to_canonical(), peer.port()).into())),
-        Err(error) => {
-            tracing::warn!("cannot accept a connection: {error}");
-            sleep(PAUSE_AFTER_FAILED_ACCEPT);
-            None
-        }
-    })
+/// Every connection that arrives, with an IPv4 client's address in its usual form, until the
+/// listener is shut down.
+pub fn connections(
+    listener: impl Borrow<TcpListener>,
+) -> impl Iterator<Item = (TcpStream, SocketAddr)> {
+    let is_open = |accepted: &io::Result<_>| {
+        !accepted.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput)
+    };
+    std::iter::repeat_with(move || listener.borrow().accept()).take_while(is_open).filter_map(
+        |accepted| match accepted {
+            Ok((stream, peer)) => Some((stream, (peer.ip().to_canonical(), peer.port()).into())),
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                sleep(PAUSE_AFTER_FAILED_ACCEPT);
+                None
+            }
+        },
+    )
 }

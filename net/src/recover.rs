@@ -16,8 +16,8 @@ pub fn recover(
     dirs: &Directories,
 ) -> Result<(Store<Files>, Recovered), ServeError> {
     take_over(config, dirs)?;
-    let mut members = config.ensemble.iter().flat_map(|ensemble| &ensemble.members);
-    let can_be_repaired = members.any(|member| !member.observer && member.id != config.my_id);
+    let mut voters = config.ensemble.iter().flat_map(|ensemble| ensemble.membership.voters());
+    let can_be_repaired = voters.any(|id| id != config.my_id);
     let open = if can_be_repaired { Store::open_even_if_damaged } else { Store::open };
     let (store, mut recovered) =
         open(Files, dirs.paths.clone(), settings::log(config), clock::random_number())?;

@@ -27,6 +27,7 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
     zabra_tuning::check_io_uring()?;
     zabra_tuning::raise_file_limit();
     let logins = logins::Workers::start(&config)?;
+    let guard = peers::Guard::new(&config)?;
     let directories = Directories::claim(&config)?;
     let ports = clients::Ports::open(&config)?;
 
@@ -72,13 +73,13 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
         mail,
         lanes: lane_ends,
         own_clients,
+        rosters: peers::connect(&config, guard, ports.plain(), &mailbox)?,
     };
     cores::start("pipeline", layout.pipeline, move || {
         Pipeline::run(plan, bell, |result| _ = ended.send(result));
     })?;
 
     stop_on_signals(mailbox.clone())?;
-    peers::connect(&config, &mailbox)?;
     let monitor = Monitor::new(config.clone(), mailbox, mailboxes.clone());
     cores::start_waiter("monitor", move || monitor.run(asked))?;
     ports.accept(&config, mailboxes)?;

@@ -25,8 +25,7 @@ pub fn log(config: &Config) -> LogSettings {
     let size = size.min(config.storage.log_size_limit.unwrap_or(size));
     let size = size.clamp(*SEGMENT_SIZES.start(), *SEGMENT_SIZES.end());
     let enabled = config.ensemble.as_ref().is_none_or(|ensemble| {
-        let votes = ensemble.members.iter().any(|one| one.id == config.my_id && !one.observer);
-        votes || ensemble.observer_keeps_log
+        ensemble.membership.votes(config.my_id) || ensemble.observer_keeps_log
     });
     LogSettings { segment_size: size.next_multiple_of(BLOCK as u64), enabled }
 }
@@ -140,7 +139,9 @@ pub fn replica(config: &Config, lanes: Lane) -> zabra_zab::Settings {
     };
     let Some(ensemble) = &config.ensemble else { return alone };
     zabra_zab::Settings {
-        membership: Some(ensemble.text().parse().expect("the lines have been checked")),
+        membership: Some(ensemble.membership.clone()),
+        reconfig: ensemble.reconfig,
+        observer_masters: ensemble.links.observer_master_port.is_some(),
         init_limit: ensemble.init_limit,
         sync_limit: ensemble.sync_limit,
         leader_timeout: ensemble.leader_timeout,

@@ -78,7 +78,7 @@ fn review(config: &Config) -> Vec<Finding> {
 
 fn quorum(config: &Config) -> Finding {
     let Some(ensemble) = &config.ensemble else { return Finding::fine("quorum", "standalone") };
-    let voters = ensemble.members.iter().filter(|member| !member.observer).count();
+    let voters = ensemble.membership.voters().count();
     let seen = format!("server.{} of an ensemble with {voters} voting", config.my_id);
     let has_groups = config.origin.properties.keys().any(|key| key.starts_with("group."));
     if voters % 2 == 1 || has_groups {

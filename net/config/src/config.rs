@@ -5,15 +5,17 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use zabra_membership::Server;
 use zabra_tuning::CoreRequest;
 
+use crate::ensemble::read_membership;
 use crate::environment::{self, Environment, Flag, Variables};
 use crate::keys::*;
 use crate::settings::{self, Settings};
 use crate::units::{above_zero, kibibytes, millis};
 use crate::{
-    Admin, Auth, ClientPort, ConfigError, Ensemble, Load, Member, Origin, Sasl, Storage, Tls,
-    Whitelist, admin, auth, leftovers, ports, unsupported,
+    Admin, Auth, ClientPort, ConfigError, Ensemble, Load, Origin, Sasl, Storage, Tls, Whitelist,
+    admin, auth, leftovers, ports, unsupported,
 };
 
 /// Every client of this server has the same address, so a limit per address would only surprise.
@@ -159,10 +161,10 @@ impl Config {
         let [data_dir, data_log_dir] = directories(s)?;
         let tick = millis(s.get(&TICK)?);
         let (min_session_timeout, max_session_timeout) = session_timeouts(s, tick)?;
-        let members = Member::read_all(s)?;
-        let ensemble = Ensemble::read(s, &members, tick)?;
+        let membership = read_membership(s)?;
+        let ensemble = Ensemble::read(s, &membership, tick)?;
         let me = ensemble.as_ref().map(|ensemble| ensemble.identify(s, &data_dir)).transpose()?;
-        let client_ports = ports::read(s, me.or(members.first()))?;
+        let client_ports = ports::read(s, me.or(membership.servers().first()))?;
         let admin = Admin::read(s)?;
         let tls = Tls::read(s, &client_ports, ensemble.is_some(), admin.as_ref())?;
         Ok(Config {
@@ -200,7 +202,7 @@ impl Config {
             storage: Storage::read(s)?,
 
             enforce_quota: s.get(&ENFORCE_QUOTA)?,
-            extended_types: extended_types(s, &members)?,
+            extended_types: extended_types(s, membership.servers())?,
             container_check_interval: millis(s.get(&CONTAINER_CHECK_INTERVAL)?),
             container_max_per_minute: s.get(&CONTAINER_MAX_PER_MINUTE)?,
             container_max_never_used: above_zero(s.get(&CONTAINER_MAX_NEVER_USED)?).map(millis),
@@ -257,7 +259,7 @@ fn session_timeouts(s: &mut Settings, tick: Duration) -> Result<(Duration, Durat
     Err(s.invalid(key.name, remedy))
 }
 
-fn extended_types(s: &mut Settings, members: &[Member]) -> Result<bool, ConfigError> {
+fn extended_types(s: &mut Settings, members: &[Server]) -> Result<bool, ConfigError> {
     let enabled = s.get(&EXTENDED_TYPES)?;
     // An owner whose top byte is 0xff marks a TTL node, so no session id may begin that way.
     match members.iter().find(|member| enabled && member.id as u8 == 0xff) {

@@ -33,28 +33,15 @@ impl Origin {
 
 /// Also masks a password that has been commented out.
 fn masked(text: &str) -> String {
-    let text = properties::with_line_feeds(text);
-    let mut lines = text.split_inclusive('\n');
     let mut masked = String::new();
-    while let Some(first) = lines.next() {
-        let start = first.len() - first.trim_start_matches([' ', '\t', '#', '!']).len();
-        let is_comment = first[..start].contains(['#', '!']);
-        let mut entry = String::from(first);
-        while !is_comment && is_continued(&entry) {
-            let Some(next) = lines.next() else { break };
-            entry += next;
-        }
+    for entry in properties::entries(text) {
+        let start = entry.len() - entry.trim_start_matches([' ', '\t', '#', '!']).len();
         match secret_key(&entry[start..]) {
             Some(key) => masked += &format!("{}{key}={HIDDEN}\n", &entry[..start]),
             None => masked += &entry,
         }
     }
     masked
-}
-
-fn is_continued(line: &str) -> bool {
-    let line = line.strip_suffix('\n').unwrap_or(line);
-    (line.len() - line.trim_end_matches('\\').len()) % 2 == 1
 }
 
 fn secret_key(entry: &str) -> Option<String> {

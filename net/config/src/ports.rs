@@ -2,10 +2,12 @@
 
 use std::net::SocketAddr;
 
+use zabra_membership::Server;
+
+use crate::ConfigError;
 use crate::address::client_address;
 use crate::keys::*;
 use crate::settings::Settings;
-use crate::{ConfigError, Member};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClientPort {
@@ -24,7 +26,7 @@ pub enum Security {
 }
 
 /// Never empty.
-pub fn read(s: &mut Settings, me: Option<&Member>) -> Result<Vec<ClientPort>, ConfigError> {
+pub fn read(s: &mut Settings, me: Option<&Server>) -> Result<Vec<ClientPort>, ConfigError> {
     let secure = secure_port(s)?;
     let security =
         if s.get(&CLIENT_PORT_UNIFICATION)? { Security::Either } else { Security::Plain };

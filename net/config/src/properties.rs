@@ -1,5 +1,6 @@
 //! From the bytes of a Java properties file to its keys and values.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use encoding_rs::{Encoding, UTF_8};
@@ -7,11 +8,7 @@ use java_properties::{LineContent, PropertiesError, PropertiesIter};
 
 /// Of two entries with one key, the later wins.
 pub fn parse(bytes: &[u8]) -> Result<BTreeMap<String, String>, PropertiesError> {
-    let text = match Encoding::for_bom(bytes) {
-        Some((encoding, _)) => encoding.decode(bytes).0,
-        None => encoding_rs::mem::decode_latin1(bytes),
-    };
-    let text = with_line_feeds(&text) + "\n";
+    let text = with_line_feeds(&decode(bytes)) + "\n";
     let is_comment = |number: usize| {
         text.lines().nth(number - 1).is_some_and(|line| line.trim_start().starts_with(['#', '!']))
     };
@@ -30,7 +27,32 @@ pub fn parse(bytes: &[u8]) -> Result<BTreeMap<String, String>, PropertiesError> 
     Ok(values)
 }
 
-pub fn with_line_feeds(text: &str) -> String {
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    match Encoding::for_bom(bytes) {
+        Some((encoding, _)) => encoding.decode(bytes).0,
+        None => encoding_rs::mem::decode_latin1(bytes),
+    }
+}
+
+/// Each comment, blank line, and setting with the lines that continue it.
+pub fn entries(text: &str) -> Vec<String> {
+    let mut entries: Vec<String> = Vec::new();
+    for line in with_line_feeds(text).split_inclusive('\n') {
+        match entries.last_mut().filter(|entry| is_continued(entry)) {
+            Some(entry) => *entry += line,
+            None => entries.push(line.into()),
+        }
+    }
+    entries
+}
+
+fn is_continued(entry: &str) -> bool {
+    let entry = entry.strip_suffix('\n').unwrap_or(entry);
+    let is_comment = entry.trim_start().starts_with(['#', '!']);
+    !is_comment && (entry.len() - entry.trim_end_matches('\\').len()) % 2 == 1
+}
+
+fn with_line_feeds(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 

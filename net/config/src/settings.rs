@@ -13,8 +13,8 @@ pub struct Settings {
     pub file: PathBuf,
     pub warnings: Vec<String>,
     values: BTreeMap<String, String>,
-    /// The environment variable that each key came from, if it was not the file.
-    variables: BTreeMap<String, &'static str>,
+    /// The environment variable or the other file that each key came from, if it was not `file`.
+    sources: BTreeMap<String, PathBuf>,
     used: BTreeSet<String>,
 }
 
@@ -30,8 +30,8 @@ impl Settings {
         let advice = "is read as ISO-8859-1, as in ZooKeeper, but looks like UTF-8: write each \
                       letter that is not ASCII as an escape such as \\u00e9";
         let warnings = garbled.map(|(key, _)| format!("{}: {key} {advice}.", file.display()));
-        let (warnings, (variables, used)) = (warnings.collect(), Default::default());
-        Ok(Settings { file: file.into(), warnings, values, variables, used })
+        let (warnings, (sources, used)) = (warnings.collect(), Default::default());
+        Ok(Settings { file: file.into(), warnings, values, sources, used })
     }
 
     /// Takes the flags whose keys the file does not have.
@@ -39,9 +39,16 @@ impl Settings {
         for Flag { variable, key, value } in flags.into_iter().rev() {
             if let Entry::Vacant(entry) = self.values.entry(key.clone()) {
                 entry.insert(value);
-                self.variables.insert(key, variable);
+                self.sources.insert(key, variable.into());
             }
         }
+    }
+
+    /// Takes in the keys of another file, so that errors about them name that file.
+    pub fn include(&mut self, other: Settings) {
+        self.sources.extend(other.values.keys().map(|key| (key.clone(), other.file.clone())));
+        self.used.extend(other.values.keys().cloned());
+        self.values.extend(other.values);
     }
 
     /// Drops the keys that get no new name.
@@ -124,7 +131,7 @@ impl Settings {
     }
 
     fn source(&self, key: &str) -> &Path {
-        self.variables.get(key).map_or(&self.file, Path::new)
+        self.sources.get(key).unwrap_or(&self.file)
     }
 
     pub fn invalid(&self, key: &str, remedy: impl Into<String>) -> ConfigError {

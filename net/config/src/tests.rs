@@ -136,7 +136,7 @@ fn a_lone_server_line_is_standalone_unless_that_is_disabled() {
     assert_eq!((config.my_id, config.ensemble, config.client_address.port()), (1, None, 2182));
 
     let config = load(&format!("{text}standaloneEnabled=false"), Some("7")).unwrap();
-    assert_eq!((config.my_id, config.ensemble.unwrap().members.len()), (7, 1));
+    assert_eq!((config.my_id, config.ensemble.unwrap().membership.servers().len()), (7, 1));
 
     assert_refused(standalone("standaloneEnabled=false"), &["server.N lines"]);
     assert_refused(standalone("server.1=a:1:2\nserver.2=b:1:2:observer"), &["server.2"]);
@@ -167,7 +167,9 @@ fn ensemble_limits_count_ticks() {
     let ensemble = member("").unwrap().ensemble.unwrap();
     let limits = [ensemble.init_limit, ensemble.sync_limit, ensemble.leader_timeout];
     assert_eq!(limits, [20, 10, 1].map(Duration::from_secs));
-    assert!(ensemble.leader_serves && ensemble.observer_keeps_log && !ensemble.listen_on_all_ips);
+    assert!(
+        ensemble.leader_serves && ensemble.observer_keeps_log && !ensemble.links.listen_on_all_ips
+    );
 
     let text = "leaderTimeoutMs=99000\nleaderServes=no\nobserver.syncEnabled=false";
     let ensemble = member(text).unwrap().ensemble.unwrap();
@@ -179,7 +181,7 @@ fn ensemble_limits_count_ticks() {
 fn the_config_node_reads_as_zookeepers() {
     let text = "server.1=zk1:2888:3888;2181\nserver.16=[::1]:2889:3889:OBSERVER;127.0.0.1:2182";
     assert_eq!(
-        member(text).unwrap().ensemble.unwrap().text(),
+        member(text).unwrap().ensemble.unwrap().membership.to_string(),
         "server.16=[0:0:0:0:0:0:0:1]:2889:3889:observer;127.0.0.1:2182\n\
          server.1=zk1:2888:3888:participant;0.0.0.0:2181\n\
          server.2=zk2:2888:3888:participant\n\
@@ -193,7 +195,7 @@ fn settings_without_effect_are_pointed_out() {
     let text = "peerType=observer\nskipACL=true\nrequireClientAuthScheme=sasl\n\
                 admin.enableServer=false\nssl.keyStore.password=secret\nsslQuorum=False";
     let config = member(text).unwrap();
-    assert!(!config.skip_acl && !config.ensemble.unwrap().members[1].observer);
+    assert!(!config.skip_acl && !config.ensemble.unwrap().membership.observes(2));
     assert_eq!(
         config.ignored_keys,
         ["admin.enableServer", "requireClientAuthScheme", "ssl.keyStore.password", "sslQuorum"]

@@ -15,6 +15,7 @@ use super::Mail;
 use super::handshakes::{Hatch, Workers};
 use super::socket::Stage;
 use crate::mail::Mailbox;
+use crate::port::Port;
 use crate::{ServeError, clock, cores, listen};
 
 /// The kernel would otherwise hold megabytes for each client that does not read.
@@ -49,7 +50,8 @@ struct Door {
 
 impl Door {
     fn new(config: &Config, cores: usize) -> Door {
-        let peers = config.ensemble.as_ref().map_or(0, |ensemble| ensemble.members.len());
+        let peers =
+            config.ensemble.as_ref().map_or(0, |ensemble| ensemble.membership.servers().len());
         Door {
             by_address: HashMap::new(),
             prune_at: 0,
@@ -87,21 +89,30 @@ impl Door {
 
 /// The ports for clients: open, but not yet accepting.
 pub struct Ports {
-    listeners: Vec<(TcpListener, Security)>,
+    listeners: Vec<(Arc<Port>, SocketAddr, Security)>,
     tls: Option<Endpoint>,
 }
 
 impl Ports {
     pub fn open(config: &Config) -> Result<Ports, ServeError> {
         let tls = config.tls.clients.as_ref().map(Endpoint::server).transpose()?;
-        let open = |&ClientPort { address, security }| match bind(address, config) {
-            Ok(listener) => Ok((listener, security)),
-            Err(source) => Err(ServeError::Listen { address, source }),
+        let open = |&ClientPort { address, security }| {
+            let (backlog, keepalive) = (config.listen_backlog, config.client_tcp_keepalive);
+            let opened = Port::open("clients", address, move |at| bind(at, backlog, keepalive));
+            let (port, address) =
+                opened.map_err(|source| ServeError::Listen { address, source })?;
+            Ok::<_, ServeError>((port, address, security))
         };
         Ok(Ports {
             listeners: config.client_ports.iter().map(open).collect::<Result<_, _>>()?,
             tls,
         })
+    }
+
+    /// The one that a server line can move.
+    pub fn plain(&self) -> Option<Arc<Port>> {
+        let plain = self.listeners.iter().find(|(.., security)| *security != Security::Tls);
+        plain.map(|(port, ..)| port.clone())
     }
 
     /// Starts a thread for each port. They share the limits on connections.
@@ -116,16 +127,16 @@ impl Ports {
             cores: cores.iter().map(|core| (core.clone(), hatch(core))).collect(),
             complaints: Complaints::default(),
         }));
-        for (listener, security) in self.listeners {
+        for (port, address, security) in self.listeners {
             let manner = match security {
                 Security::Plain => "",
                 Security::Either => " with or without TLS",
                 Security::Tls => " with TLS",
             };
-            tracing::info!("serving clients{manner} on {}", listener.local_addr()?);
+            tracing::info!("serving clients{manner} on {address}");
             let dealer = dealer.clone();
             cores::start_waiter("acceptor", move || {
-                for (stream, peer) in listen::connections(&listener) {
+                for (stream, peer) in port.connections() {
                     dealer.lock().expect("a panic ends the process").deal(stream, peer, security);
                 }
             })?;
@@ -134,11 +145,11 @@ impl Ports {
     }
 }
 
-fn bind(address: SocketAddr, config: &Config) -> io::Result<TcpListener> {
-    let listener = listen::bind(address, config.listen_backlog)?;
+fn bind(address: SocketAddr, backlog: Option<i32>, keepalive: bool) -> io::Result<TcpListener> {
+    let listener = listen::bind(address, backlog)?;
     // Accepted sockets inherit both.
     SockRef::from(&listener).set_tcp_notsent_lowat(UNSENT_IN_KERNEL)?;
-    SockRef::from(&listener).set_keepalive(config.client_tcp_keepalive)?;
+    SockRef::from(&listener).set_keepalive(keepalive)?;
     Ok(listener)
 }
 
