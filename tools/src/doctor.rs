@@ -8,7 +8,7 @@ use zabra_config::Config;
 use zabra_tls::Endpoint;
 use zabra_tuning::doctor::{Finding, Needs, Report, Verdict, examine};
 
-use crate::serve::BAD_CONFIG;
+use crate::serve::{BAD_CONFIG, load};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> ExitCode {
-    let config = match Config::load_or_built_in(args.config.as_deref()) {
+    let config = match load(args.config.as_deref()) {
         Ok(config) => config,
         Err(problem) => {
             eprintln!("error: {problem}");
@@ -73,6 +73,10 @@ fn review(config: &Config) -> Vec<Finding> {
             Err(problem) => Finding::failure("TLS", problem),
         });
     }
+    findings.extend(zabra_net::login_acceptor(config).transpose().map(|found| match found {
+        Ok(logins) => Finding::fine("SASL", format!("clients log in with {}", logins.mechanism())),
+        Err(problem) => Finding::failure("SASL", problem),
+    }));
     findings
 }
 

@@ -1,7 +1,8 @@
 //! `zabra serve`: one server, in the foreground.
 
+use std::error::Error;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
@@ -38,19 +39,13 @@ pub fn run(args: Args) -> ExitCode {
         error!("the process that started this server has ended");
         return ExitCode::FAILURE;
     }
-    let config = match Config::load_or_built_in(args.config.as_deref()) {
+    let config = match load(args.config.as_deref()) {
         Ok(config) => config,
         Err(problem) => {
             error!("{problem}");
             return ExitCode::from(BAD_CONFIG);
         }
     };
-    if let Some(file) = config.sasl.jaas_file.as_ref().and(config.sasl.krb5_file.as_ref())
-        && let Err(problem) = zabra_sasl::restart_with_krb5_conf(file)
-    {
-        error!("{problem}");
-        return ExitCode::from(BAD_CONFIG);
-    }
     if !config.ignored_keys.is_empty() {
         info!("ignoring keys that have no effect here: {}", config.ignored_keys.join(", "));
     }
@@ -64,6 +59,15 @@ pub fn run(args: Args) -> ExitCode {
             ExitCode::from(problem.exit_code())
         }
     }
+}
+
+/// May start the program over, for Kerberos's sake, so nothing with an effect may come before it.
+pub fn load(file: Option<&Path>) -> Result<Config, Box<dyn Error>> {
+    let config = Config::load_or_built_in(file)?;
+    if let Some(file) = config.sasl.jaas_file.as_ref().and(config.sasl.krb5_file.as_ref()) {
+        zabra_sasl::restart_with_krb5_conf(file)?;
+    }
+    Ok(config)
 }
 
 /// Does not wait for a quorum, or the first member to be started would hold up the second.

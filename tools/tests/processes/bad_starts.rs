@@ -16,7 +16,7 @@ const BLOCK: usize = 4096;
 
 #[test]
 fn a_bad_value_names_file_and_key() {
-    for line in ["tickTime=5)", "secureClientPort=2281"] {
+    for line in ["tickTime=5)", "oraclePath=/oracle"] {
         let (code, output) = Server::prepare(Cores::OneThread, line).refused_start();
         assert_mentions(&output, &["zoo.cfg", line]);
         assert_eq!(code, BAD_CONFIG);
@@ -25,9 +25,9 @@ fn a_bad_value_names_file_and_key() {
 
 #[test]
 fn unknown_keys_are_named_once_and_without_their_values() {
-    let config = "admin.enableServer=false\nssl.keyStore.password=hunter2";
+    let config = "maxBatchSize=5\nssl.keyStore.password=hunter2";
     let output = Server::standalone(Cores::OneThread, config).output();
-    assert_eq!(output.matches("admin.enableServer, ").count(), 1, "{output}");
+    assert_eq!(output.matches("maxBatchSize, ").count(), 1, "{output}");
     assert!(!output.contains("hunter2") && !output.contains('\x1b'), "{output}");
 }
 
