@@ -61,13 +61,16 @@ fn a_body_is_asked_for_only_if_it_is_wanted() {
 
 #[test]
 fn an_unread_body_is_never_taken_for_a_request() {
-    let said = transcript(b"POST / HTTP/1.1\r\ncontent-length: 18\r\n\r\nGET / HTTP/1.1\r\n\r\n", 99);
+    let said =
+        transcript(b"POST / HTTP/1.1\r\ncontent-length: 18\r\n\r\nGET / HTTP/1.1\r\n\r\n", 99);
     assert_eq!(said.matches("HTTP/1.1").count(), 1);
 }
 
 #[test]
 fn a_body_that_is_cut_short_is_an_error() {
-    assert!(transcript(b"POST /echo HTTP/1.1\r\ncontent-length: 9\r\n\r\nhi", 9).contains("broken"));
+    assert!(
+        transcript(b"POST /echo HTTP/1.1\r\ncontent-length: 9\r\n\r\nhi", 9).contains("broken")
+    );
 }
 
 #[test]

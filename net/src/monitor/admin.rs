@@ -1,0 +1,165 @@
+//! Carrying out the admin server's commands.
+
+use std::io::Read;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use zabra_config::Admin;
+use zabra_engine::front::Front;
+use zabra_monitor::authorise::{Caller, Guard};
+use zabra_monitor::commands::{self, Fields, Refusal, ensemble, object, server};
+use zabra_monitor::http::{Method, Request, Response, StatusCode, parameter};
+use zabra_monitor::{Figures, NOT_SERVING, metrics};
+use zabra_proto::path;
+use zabra_zab::{Input, Mode};
+
+use super::{Monitor, TOO_MANY_LISTINGS};
+use crate::{pipeline, settings};
+
+const LISTINGS: [&str; 4] = ["dump", "watch_summary", "watches", "watches_by_path"];
+const HAND_OVER_LIMIT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// A request, and who made it.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub admin: &'a Admin,
+    pub caller: &'a Caller,
+    pub request: &'a Request,
+}
+
+/// For what is `None` because the member has no leader, or a thread does not answer.
+fn if_serving<T>(found: Option<T>) -> Result<T, Refusal> {
+    found.ok_or_else(|| Refusal::quiet(NOT_SERVING))
+}
+
+impl Monitor {
+    pub(super) fn run_command(&self, name: &str, call: Call, _body: &mut dyn Read) -> Response {
+        let Some(command) = commands::find(name) else {
+            return commands::answer(name, Err(Refusal::quiet(format!("Unknown command: {name}"))));
+        };
+        let outcome = match command {
+            "snapshot" => match self.authorise(call, Method::GET).and_then(|_| self.snapshot(call))
+            {
+                Ok(response) => return response,
+                Err(refusal) => Err(refusal),
+            },
+            "hand_over" => self.hand_over(call),
+            _ if LISTINGS.contains(&command) => {
+                let answer = || commands::answer(command, self.fields(command, call.request));
+                match self.in_turn(answer) {
+                    Some(response) => return response,
+                    None => Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, TOO_MANY_LISTINGS)),
+                }
+            }
+            _ => self.fields(command, call.request),
+        };
+        commands::answer(command, outcome)
+    }
+
+    fn authorise(&self, call: Call, method: Method) -> Result<Figures<'_>, Refusal> {
+        let Call { admin, caller, request } = call;
+        if request.method() != method {
+            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("Use {method}")));
+        }
+        // A script must not take this for a backup, so the status is not ZooKeeper's 200.
+        let unavailable = || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, NOT_SERVING);
+        let (figures, tree) = self.serving().zip(self.tree()).ok_or_else(unavailable)?;
+        let (config, root) = (&self.about.config, tree.view().node(path::ROOT));
+        let guard = Guard {
+            authority: settings::authority(config),
+            skip_acl: config.skip_acl,
+            trusts_forwarded_for: admin.trust_forwarded_for,
+        };
+        guard.check(caller, request, root.ok_or_else(unavailable)?.acl()).map(|()| figures)
+    }
+
+    fn fields(&self, command: &str, request: &Request) -> Result<Fields, Refusal> {
+        Ok(match command {
+            "environment" => object(self.environment()),
+            "system_properties" => {
+                server::system_properties(&self.about.config, self.environment())
+            }
+            "get_trace_mask" => object([("tracemask", self.trace_mask.load(Relaxed))]),
+            "set_trace_mask" => {
+                let (wanted, given) =
+                    ("setTraceMask requires long traceMask argument", "traceMask");
+                let given = parameter(request, given).ok_or(Refusal::quiet(wanted))?;
+                let mask =
+                    given.parse().map_err(|_| Refusal::quiet(format!("{wanted}, got {given}")))?;
+                self.trace_mask.store(mask, Relaxed);
+                object([("tracemask", mask)])
+            }
+            "zabstate" => ensemble::zabstate(&if_serving(self.figures())?),
+            "leader" => ensemble::leader(&if_serving(self.serving())?)?,
+            _ => if_serving(self.fields_if_serving(command))?,
+        })
+    }
+
+    fn fields_if_serving(&self, command: &str) -> Option<Fields> {
+        let (figures, origin) = (self.serving()?, &self.about.config.origin);
+        let reset = |reset| self.visit_cores(reset).map(|()| Fields::Null);
+        Some(match command {
+            "configuration" => server::configuration(&figures),
+            "connection_stat_reset" => reset(Front::reset_connection_stats)?,
+            "connections" => server::connections(&figures),
+            "dirs" => {
+                object(["datadir_size", "logdir_size"].into_iter().zip(self.directory_sizes()))
+            }
+            "dump" => server::dump(&self.sessions()?),
+            "hash" => server::hash(&self.digests()?),
+            "initial_configuration" => object([(command, origin.text.as_str())]),
+            "is_read_only" => object([("read_only", figures.report.is_read_only)]),
+            "last_snapshot" => server::last_snapshot(&figures),
+            "monitor" => object(metrics::pairs(&self.survey(figures)?)),
+            "observers" => ensemble::observers(&figures),
+            // Of observers, nothing is counted that could be reset.
+            "observer_connection_stat_reset" | "ruok" => Fields::Null,
+            "server_stats" => server::server_stats(&figures, self.directory_sizes()),
+            "stat_reset" => reset(Front::reset_server_stats)?,
+            "stats" => server::stats(&figures, self.directory_sizes()),
+            "voting_view" => ensemble::voting_view(&figures),
+            "watch_summary" => server::watch_summary(&self.watches()?),
+            "watches" => server::watches(&self.watches()?),
+            "watches_by_path" => server::watches_by_path(&self.watches()?),
+            _ => return None,
+        })
+    }
+
+    /// Answers once this member follows the new leader.
+    fn hand_over(&self, call: Call) -> Result<Fields, Refusal> {
+        let figures = self.authorise(call, Method::POST)?;
+        let successor =
+            ensemble::successor(&figures, parameter(call.request, "member").as_deref())?;
+        let epoch = figures.summary.epoch;
+        let mut leader = figures.summary.leader;
+        if leader != Some(successor) {
+            tracing::info!("{} asks that member {successor} lead", call.caller.address);
+            self.pipeline.post(pipeline::Mail::Input(Input::HandOver(successor)));
+            leader = self.poll(HAND_OVER_LIMIT, |summary| {
+                summary.leader.filter(|_| summary.epoch > epoch && summary.mode != Mode::Looking)
+            });
+        }
+        let reason = match leader {
+            Some(leader) if leader == successor => return Ok(object([("leader_id", leader)])),
+            Some(leader) => format!("member {leader} was elected instead"),
+            None => format!("member {successor} has not taken over within {HAND_OVER_LIMIT:?}"),
+        };
+        Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason))
+    }
+
+    pub(super) fn poll<T>(
+        &self,
+        limit: Duration,
+        find: impl Fn(zabra_zab::Summary) -> Option<T>,
+    ) -> Option<T> {
+        let start = Instant::now();
+        while start.elapsed() < limit {
+            if let Some(found) = self.visit_replica(|replica| replica.summary()).and_then(&find) {
+                return Some(found);
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        None
+    }
+}
