@@ -23,6 +23,13 @@ pub enum ServeError {
     Tls(#[from] zabra_tls::SetupError),
     #[error("cannot listen for clients on {address}: {source}")]
     Listen { address: SocketAddr, source: io::Error },
+    #[error("cannot listen for HTTP on {address}: {source}. Choose another {key}.")]
+    ListenForHttp { address: SocketAddr, key: &'static str, source: io::Error },
+    #[error(
+        "cannot write the audit log {}: {source}. Set log.dir to a folder that this user may write.",
+        file.display()
+    )]
+    AuditLog { file: PathBuf, source: io::Error },
     #[error(
         "{} is in use by another server. Stop that one, or give each its own dataDir and \
          dataLogDir.",
@@ -63,7 +70,11 @@ impl ServeError {
             | ServeError::TwoHistories { .. }
             | ServeError::Store(_)
             | ServeError::Replica(_) => 3,
-            ServeError::IoUring(_) | ServeError::Listen { .. } | ServeError::Thread(_) => 1,
+            ServeError::IoUring(_)
+            | ServeError::Listen { .. }
+            | ServeError::ListenForHttp { .. }
+            | ServeError::AuditLog { .. }
+            | ServeError::Thread(_) => 1,
         }
     }
 }

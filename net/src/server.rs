@@ -13,7 +13,7 @@ use crate::background::Background;
 use crate::clients::{self, Clients};
 use crate::directories::Directories;
 use crate::mail::{Doorbell, Mailbox};
-use crate::monitor::Monitor;
+use crate::monitor::{self, AuditLog, Monitor};
 use crate::pipeline::{self, Pipeline, Segment};
 use crate::recover::recover;
 use crate::{ServeError, clock, cores, lane, logins, peers, settings};
@@ -26,10 +26,13 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
     let layout = Layout::plan(&config.cores, &Host::detect())?;
     zabra_tuning::check_io_uring()?;
     zabra_tuning::raise_file_limit();
+    let audit = AuditLog::open(config.audit_file.as_deref())?;
+    let mut life = audit.life();
     let logins = logins::Workers::start(&config)?;
     let guard = peers::Guard::new(&config)?;
     let directories = Directories::claim(&config)?;
     let ports = clients::Ports::open(&config)?;
+    let http_ports = monitor::Ports::open(&config)?;
 
     let (store, recovered) = recover(&config, &directories)?;
     let blank = recovered.log.blank_segments().map(|number| Segment::open(&store, number));
@@ -50,7 +53,8 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
         mailboxes.push(mailbox);
         let (settings, reader) = (front.clone(), replica.reader());
         let logins = logins.as_ref().map(|workers| workers.desk(bell));
-        clients::Plan { lane, settings, reader, mail, probes: probes.clone(), logins }
+        let (probes, audit) = (probes.clone(), audit.clone());
+        clients::Plan { lane, settings, reader, mail, probes, audit, logins }
     };
 
     let own_clients = layout.connections.is_empty().then(|| plan_clients(&bell));
@@ -69,6 +73,7 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
         replica,
         segments,
         flush_delay: config.flush_delay,
+        slow_flush: config.storage.slow_flush,
         background: Background::start(&store, layout.background, &mailbox)?,
         mail,
         lanes: lane_ends,
@@ -80,8 +85,8 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
     })?;
 
     stop_on_signals(mailbox.clone())?;
-    let monitor = Monitor::new(config.clone(), mailbox, mailboxes.clone());
-    cores::start_waiter("monitor", move || monitor.run(asked))?;
+    Monitor::start(config.clone(), http_ports, audit, mailbox, mailboxes.clone(), asked)?;
+    life.begin();
     ports.accept(&config, mailboxes)?;
     ready();
 

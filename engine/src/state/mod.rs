@@ -26,6 +26,7 @@ pub use apply::ApplyError;
 pub use expiry::Expiry;
 pub use hidden::{History, Session};
 pub use order::{Draft, Stamp};
+pub use quota::QuotaTotals;
 pub use sweep::{SweepRules, Sweeper};
 
 use crate::snapshot::{Snapshot, SnapshotJob};

@@ -44,6 +44,40 @@ impl Figures {
     }
 }
 
+/// The sums of the quotas under one top-level node. A hard limit counts in place of a soft one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct QuotaTotals {
+    pub count_limit: i64,
+    pub bytes_limit: i64,
+    pub count: i64,
+    pub bytes: i64,
+}
+
+impl View<'_> {
+    /// By the name of the top-level node. It walks every quota, so it is not for a hot thread.
+    pub fn quota_totals(self) -> BTreeMap<String, QuotaTotals> {
+        let mut totals = BTreeMap::<String, QuotaTotals>::new();
+        self.walk(ROOT, |holder, _| {
+            let read = |name| Figures::read(self, holder, name);
+            let top = holder[ROOT.len()..].split(|&byte| byte == b'/').nth(1);
+            let Some((top, (limits, stats))) = top.zip(read(LIMITS).zip(read(STATS))) else {
+                return;
+            };
+            let limit = |hard, soft| limits.get(if limits.get(hard) < 0 { soft } else { hard });
+            let sums = totals.entry(String::from_utf8_lossy(top).into()).or_default();
+            for (sum, part) in [
+                (&mut sums.count_limit, limit("countHardLimit", "count")),
+                (&mut sums.bytes_limit, limit("byteHardLimit", "bytes")),
+                (&mut sums.count, stats.get("count")),
+                (&mut sums.bytes, stats.get("bytes")),
+            ] {
+                *sum = sum.saturating_add(part);
+            }
+        });
+        totals
+    }
+}
+
 impl State {
     /// The node that holds the nearest quota at or above `path`. Its cost follows the path's depth.
     #[inline]

@@ -130,6 +130,8 @@ impl Tree {
     /// A reader whose cursor starts at the last commit.
     pub fn reader(&mut self) -> Reader {
         let (reader, cursor) = Reader::new(self.shared.clone(), self.committed);
+        // The monitor's readers come and go.
+        self.cursors.retain(|cursor| cursor.get() != Zxid(u64::MAX));
         self.cursors.push(cursor);
         reader
     }

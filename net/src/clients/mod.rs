@@ -24,7 +24,7 @@ use self::acceptor::Ticket;
 use self::socket::{Socket, Stage};
 use crate::lane::CoreEnd;
 use crate::mail::Doorbell;
-use crate::monitor::Probe;
+use crate::monitor::{AuditLog, Probe};
 use crate::reactor::{Completions, Reactor, Ring, Token};
 use crate::{clock, logins};
 
@@ -70,6 +70,7 @@ pub struct Plan {
     pub reader: tree::Reader,
     pub mail: mpsc::Receiver<Mail>,
     pub probes: mpsc::Sender<Probe>,
+    pub audit: AuditLog,
     pub logins: Option<logins::Desk>,
 }
 
@@ -84,6 +85,7 @@ pub struct Clients {
     handshake_timeout: Duration,
     mail: mpsc::Receiver<Mail>,
     probes: mpsc::Sender<Probe>,
+    audit: AuditLog,
     logins: Option<logins::Desk>,
     tls: TlsReport,
     complaints: Complaints,
@@ -91,7 +93,7 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn new(Plan { lane, settings, reader, mail, probes, logins }: Plan) -> Clients {
+    pub fn new(Plan { lane, settings, reader, mail, probes, audit, logins }: Plan) -> Clients {
         Clients {
             lane,
             handshake_timeout: settings.handshake_timeout,
@@ -101,6 +103,7 @@ impl Clients {
             deadlines: BTreeSet::new(),
             mail,
             probes,
+            audit,
             logins,
             tls: TlsReport::default(),
             complaints: Complaints::default(),
@@ -159,6 +162,7 @@ impl Clients {
         if let Some(logins) = &mut self.logins {
             logins.collect(&mut self.front);
         }
+        self.audit.record(self.front.take_audit());
     }
 
     fn open_mail(&mut self, ring: &mut Ring, mail: Mail) {

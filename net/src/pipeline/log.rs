@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rustix::fs::OFlags;
 use zabra_engine::Time;
+use zabra_engine::front::Complaints;
 use zabra_engine::store::{LogWrite, Store, StoreError};
 use zabra_ring::AlignedBuffer;
 
@@ -47,12 +48,25 @@ pub struct LogWriter {
     delay: Duration,
     /// When the write that has finished counts as durable.
     durable_at: Option<Time>,
+    started_at: Time,
+    slow: Duration,
+    pub slow_flushes: u64,
+    complaints: Complaints,
 }
 
 impl LogWriter {
-    pub fn new(segments: Vec<Segment>, delay: Duration) -> LogWriter {
+    pub fn new(segments: Vec<Segment>, delay: Duration, slow: Duration) -> LogWriter {
         let segments = segments.into_iter().map(Rc::new).collect();
-        LogWriter { segments, buffer: AlignedBuffer::new(), delay, durable_at: None }
+        LogWriter {
+            segments,
+            buffer: AlignedBuffer::new(),
+            delay,
+            durable_at: None,
+            started_at: Time::ZERO,
+            slow,
+            slow_flushes: 0,
+            complaints: Complaints::default(),
+        }
     }
 
     pub fn add(&mut self, segment: Segment) {
@@ -68,6 +82,7 @@ impl LogWriter {
         let mut buffer = std::mem::take(&mut self.buffer);
         buffer.clear();
         write.parts.iter().for_each(|part| buffer.extend_from_slice(part));
+        self.started_at = clock::now();
         ring.write_durably(segment.expect("the segment is open"), buffer, write.offset, Token::Log);
     }
 
@@ -82,7 +97,13 @@ impl LogWriter {
             false => Err(io::Error::other("the disk took only part of a write")),
         });
         whole.map_err(StoreError::io(&self.segments[0].path))?;
-        (self.buffer, self.durable_at) = (buffer, Some(clock::now() + self.delay));
+        let at = clock::now() + self.delay;
+        (self.buffer, self.durable_at) = (buffer, Some(at));
+        if at - self.started_at > self.slow {
+            self.slow_flushes += 1;
+            let (file, ms) = (self.segments[0].path.display(), (at - self.started_at).as_millis());
+            self.complaints.warn(at, format_args!("{file}: a flush took {ms} ms. Check the disk."));
+        }
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use zabra_engine::Time;
 use zabra_engine::front::Feed;
 use zabra_engine::store::Done;
 use zabra_ring::Completion;
-use zabra_zab::{Action, Input, Replica, Roster, Summary};
+use zabra_zab::{Action, Input, Replica, Roster};
 
 use self::log::LogWriter;
 pub use self::log::Segment;
@@ -29,7 +29,11 @@ pub enum Mail {
     Done(Done),
     Segment(Result<Segment, ServeError>),
     Peer(Link),
-    Summarise(mpsc::Sender<Summary>),
+    /// Brief work for the monitor.
+    Visit(Box<dyn FnOnce(&mut Replica) + Send>),
+    /// What an operator asks for.
+    Input(Input),
+    CountSlowFlushes(mpsc::Sender<u64>),
     Stop,
 }
 
@@ -38,6 +42,7 @@ pub struct Plan {
     pub replica: Replica,
     pub segments: Vec<Segment>,
     pub flush_delay: Duration,
+    pub slow_flush: Duration,
     pub background: Background,
     pub mail: mpsc::Receiver<Mail>,
     /// Either there are connection threads, or this one serves the clients too.
@@ -64,11 +69,20 @@ pub struct Pipeline {
 impl Pipeline {
     /// Tells `report` how it ended before anything is freed, since that can take long.
     pub fn run(plan: Plan, bell: Arc<Doorbell>, report: impl FnOnce(Result<(), ServeError>)) {
-        let Plan { replica, segments, flush_delay, background, mail, lanes, own_clients, rosters } =
-            plan;
+        let Plan {
+            replica,
+            segments,
+            flush_delay,
+            slow_flush,
+            background,
+            mail,
+            lanes,
+            own_clients,
+            rosters,
+        } = plan;
         let mut pipeline = Pipeline {
             replica,
-            log: LogWriter::new(segments, flush_delay),
+            log: LogWriter::new(segments, flush_delay, slow_flush),
             links: Links::default(),
             background,
             mail,
@@ -148,7 +162,9 @@ impl Pipeline {
                 Mail::Done(done) => self.inputs.push(Input::Done(done)),
                 Mail::Segment(segment) => self.log.add(segment?),
                 Mail::Peer(link) => self.links.add(ring, link, &mut self.inputs),
-                Mail::Summarise(reply) => _ = reply.send(self.replica.summary()),
+                Mail::Visit(visit) => visit(&mut self.replica),
+                Mail::Input(input) => self.inputs.push(input),
+                Mail::CountSlowFlushes(reply) => _ = reply.send(self.log.slow_flushes),
                 Mail::Stop => self.inputs.push(Input::Stop),
             }
         }
