@@ -69,7 +69,7 @@ impl Login {
         let ClientSettings { server_principal, server_user, server_realm, .. } = &self.settings;
         let principal = server_principal.clone().unwrap_or_else(|| {
             let look_up = self.settings.canonicalize_host && self.initiator.is_kerberos();
-            let name = look_up.then(|| zabra_sasl::canonical_host(address)).flatten();
+            let name = look_up.then(|| zabra_tls::canonical_host(address)).flatten();
             format!("{server_user}/{}", name.as_deref().unwrap_or(host).to_lowercase())
         });
         match server_realm {
