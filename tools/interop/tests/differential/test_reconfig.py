@@ -2,6 +2,7 @@
 
 import re
 from contextlib import closing
+from difflib import unified_diff
 
 from interop.differential.connection import Connection, Event
 from interop.differential.protocol import Code
@@ -26,17 +27,20 @@ def peer(host=HOST):
 
 
 def script(lines):
-    """Each request may depend on the current version. Nobody is started for a new line."""
+    """Each request may depend on the current version. Nobody is started for a new line.
+
+    The ids have one order in any size of Java hash table, since stock's members differ in that.
+    """
     members = [f"{key}={line}" for key, line in lines.items()]
-    absent = [f"server.{n}={peer()};{free_ports()}" for n in (1, 2)]
+    absent = [f"server.{n}={peer()};{free_ports()}" for n in (2, 3)]
     observer = f"server.9={peer()}:observer"
-    twice = f"server.16={peer('127.0.0.3')}|{peer('127.0.0.2')}:observer;{HOST}:{free_ports()}"
+    twice = f"server.4={peer('127.0.0.3')}|{peer('127.0.0.2')}:observer;{HOST}:{free_ports()}"
     groups = ["group.1=127:128:129", "weight.127=2"]
     fixed = [
         reconfig(joining=f"{observer};{free_ports()}"),
         reconfig(joining=twice),
         reconfig(joining=f" {observer.replace('observer', 'OBSERVER')};{HOST}:{free_ports()} "),
-        reconfig(leaving="9, 16"),
+        reconfig(leaving="9, 4"),
         reconfig(leaving="77"),
         reconfig(),
         reconfig(joining=""),
@@ -54,7 +58,7 @@ def script(lines):
         reconfig(members=",".join([*members, "tickTime=1"])),
         reconfig(members=",".join([*members, "group.1=127:128"])),
         reconfig(joining=absent[0]),
-        reconfig(leaving="1"),
+        reconfig(leaving="2"),
         reconfig(members=",".join([*members, observer])),
         reconfig(members=",".join(members + groups)),
         reconfig(leaving="129"),
@@ -94,6 +98,9 @@ class Transcript:
                 is_version = stat.mzxid == self.versions[-1]
                 stat = stat._replace(mzxid=is_version, mtime=bool(stat.mtime), data_length=0)
                 self.entries.append((requests, value, stat))
+            elif frame.code == Code.MARSHALLING_ERROR:
+                # Stock's code for a number that it cannot parse. Zabra treats all bad text alike.
+                self.entries.append((requests, Code.BAD_ARGUMENTS))
             else:
                 self.entries.append((requests, frame.code))
         return frame.code
@@ -127,7 +134,9 @@ def run(kind, directory, settings, steps):
     return transcript.entries
 
 
-def test_replies_texts_and_files_are_stocks(kind, tmp_path):
+def test_replies_texts_and_files_are_stocks(kind, tmp_path, monkeypatch):
+    # Stock's parser of server lines does not see this key in zoo.cfg.
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Dzookeeper.multiAddress.enabled=true")
     lines = {f"server.{n}": peer() for n in IDS}
     settings = lines | {
         "reconfigEnabled": "true",
@@ -138,6 +147,5 @@ def test_replies_texts_and_files_are_stocks(kind, tmp_path):
     steps = script(lines)
     stock = run(Kind.STOCK, tmp_path / "stock", settings, steps)
     subject = run(kind, tmp_path / "subject", settings, steps)
-    pairs = zip(stock, subject, strict=False)
-    report = "".join(f"stock:   {a}\nsubject: {b}\n" for a, b in pairs if a != b)
-    assert subject == stock, report
+    differences = unified_diff([*map(repr, stock)], [*map(repr, subject)], "stock", "subject", n=0)
+    assert subject == stock, "\n".join(differences)
