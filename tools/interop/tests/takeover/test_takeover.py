@@ -116,6 +116,19 @@ def kill_while_writing(cluster, session):
     return 5
 
 
+def use_stock(version, monkeypatch):
+    jars = f"{programs.BUILD}/jars/{version}/*:{programs.STOCK_JARS}"
+    monkeypatch.setattr(programs, "STOCK_JARS", jars)
+
+
+def refusal(member):
+    """What Zabra says when it does not start."""
+    serve = [programs.zabra(), "serve", member.directory / "zoo.cfg"]
+    ended = subprocess.run(serve, capture_output=True, text=True, timeout=PATIENCE)
+    assert ended.returncode == 3
+    return ended.stderr
+
+
 def start_as(kind, cluster):
     for member in cluster.members:
         member.kind = kind
@@ -182,8 +195,7 @@ def assert_still_there(client):
     ],
 )
 def test_there_and_back_and_there_again(version, size, compression, tmp_path, monkeypatch):
-    jars = f"{programs.BUILD}/jars/{version}/*:{programs.STOCK_JARS}"
-    monkeypatch.setattr(programs, "STOCK_JARS", jars)
+    use_stock(version, monkeypatch)
     is_modern, has_digests = version >= "3.5", version >= "3.6"
     settings = SETTINGS | ({"snapshot.compression.method": compression} if compression else {})
     with (
@@ -237,10 +249,34 @@ def test_there_and_back_and_there_again(version, size, compression, tmp_path, mo
 
         for member in cluster.members:
             assert "igests are not matching" not in (member.directory / "output.log").read_text()
-            serve = [programs.zabra(), "serve", member.directory / "zoo.cfg"]
-            refusal = subprocess.run(serve, capture_output=True, text=True, timeout=PATIENCE)
-            assert (refusal.returncode, "two histories" in refusal.stderr) == (3, True)
+            assert "two histories" in refusal(member)
             shutil.rmtree(member.directory / "data" / "zabra")
         start_as(Kind.ZABRA, cluster)
         assert_everywhere(cluster, session, expected)
         assert_still_there(client)
+
+
+def test_the_log_alone_that_an_old_server_leaves(tmp_path, monkeypatch):
+    use_stock("3.4.14", monkeypatch)
+    with Cluster(Kind.STOCK, tmp_path, 1, {}) as cluster, Session(cluster.leader()) as session:
+        [server] = cluster.members
+        session(zk.multi(create("/a", b"one", acl=[zk.user(OWNER)]), create("/b")))
+        server.kill()
+        opened, multi = inspect(server, "txn", "--dump")
+        assert (opened["op"], int(opened["session"], 16)) == ("openSession", session.id)
+        assert [one["acl"] for one in multi["ops"]] == [
+            ["digest:owner:x:rwcda"],
+            ["world:anyone:rwcda"],
+        ]
+
+        assert "snapshot.trust.empty" in refusal(server)
+        with (server.directory / "zoo.cfg").open("a") as config:
+            config.write("snapshot.trust.empty=true\n")
+        start_as(Kind.ZABRA, cluster)
+        assert tree(server, session)["/a"][0][0] == b"one"
+
+        server.kill()
+        [log] = originals(cluster)
+        log.write_bytes(log.read_bytes().replace(b"one", b"two"))
+        report = subprocess.run([programs.zabra(), "inspect", log], capture_output=True, text=True)
+        assert (report.returncode, "damage file=" in report.stdout) == (1, True)
