@@ -178,15 +178,10 @@ keys! {
     DIAL_TIMEOUT: u32 = "cnxTimeout", POSITIVE_PROPERTY, "5000";
     PEER_TIMEOUT: i64 = "quorumCnxnTimeoutMs", PROPERTY, "-1";
     PEER_TCP_KEEPALIVE: bool = "tcpKeepAlive", BOOLEAN, "false";
-    BIND_RETRIES: u32 = "electionPortBindRetry", COUNT, "3";
     MULTI_ADDRESS: bool = "multiAddress.enabled", BOOLEAN, "false";
     REACHABILITY_CHECK: bool = "multiAddress.reachabilityCheckEnabled", BOOLEAN, "true";
     REACHABILITY_TIMEOUT: u32 = "multiAddress.reachabilityCheckTimeoutMs", POSITIVE, "1000";
-    MAX_SNAPSHOT_SYNCS: u32 = "leader.maxConcurrentSnapSyncs", POSITIVE_PROPERTY, "10";
-    MAX_DIFF_SYNCS: u32 = "leader.maxConcurrentDiffSyncs", POSITIVE_PROPERTY, "100";
     OBSERVER_MASTER_PORT: u16 = "observerMasterPort", PORT;
-    OBSERVER_RECONNECT_DELAY: u32 = "observer.reconnectDelayMs", COUNT, "0";
-    OBSERVER_ELECTION_DELAY: u32 = "observer.election.DelayMs", COUNT, "200";
 
     PIPELINE_CORE: usize = "cores.pipeline", CPU;
     CONNECTION_CORES: Vec<usize> = "cores.connections", CPU_LIST;
@@ -220,7 +215,8 @@ pub const JAVA_ONLY: &str = "
     maxInProcessingDeadWatchers bitHashCacheSize intBufferStartingSizeBytes messageTracker.*
     jvm.pause.* pathStats.* jmx.* log.file root.logger jaasLoginRenew kerberos.minReLoginTimeMs
     metricsProvider.exportJvmInfo metricsProvider.numWorkerThreads metricsProvider.maxQueueSize
-    metricsProvider.workerShutdownTimeoutMs jute.maxbuffer.extrasize";
+    metricsProvider.workerShutdownTimeoutMs jute.maxbuffer.extrasize electionPortBindRetry
+    leader.maxConcurrent* observer.reconnectDelayMs observer.election.DelayMs";
 
 /// Keys that ZooKeeper reads from the file alone, so that a `-D` flag for one has never worked.
 pub const FILE_ONLY: &str = "

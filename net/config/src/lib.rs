@@ -5,6 +5,8 @@ mod admin;
 mod auth;
 mod client;
 mod config;
+#[cfg(test)]
+mod deployments;
 mod ensemble;
 mod environment;
 mod error;

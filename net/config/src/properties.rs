@@ -61,3 +61,13 @@ pub fn is_garbled(value: &str) -> bool {
     let bytes: Option<Vec<u8>> = value.chars().map(|c| u8::try_from(c).ok()).collect();
     !value.is_ascii() && bytes.is_some_and(|bytes| str::from_utf8(&bytes).is_ok())
 }
+
+/// What to say of a value that is written as other formats would have it.
+pub fn foreign_habit(value: &str) -> Option<&'static str> {
+    if value.contains(" #") || value.contains("\t#") {
+        return Some("a comment needs a line of its own");
+    }
+    let is_quoted =
+        ['"', '\''].iter().any(|&mark| value.starts_with(mark) && value.ends_with(mark));
+    is_quoted.then_some("leave out the quotes")
+}

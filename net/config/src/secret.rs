@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::leftovers::intended;
+
 pub const HIDDEN: &str = "(hidden)";
 
 /// Text that has no `Display`, and whose `Debug` hides it.
@@ -26,8 +28,12 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// Goes by parts of the name, so that it also covers misspelt keys and those of other programs.
+/// Also covers misspelt keys, and those of other programs.
 pub fn is_secret(key: &str) -> bool {
+    sounds_secret(key) || intended(key).is_some_and(|meant| sounds_secret(&meant))
+}
+
+fn sounds_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     let marks = ["pass", "pwd", "secret", "superdigest", "credential"];
     marks.iter().any(|mark| key.contains(mark)) && !key.ends_with(".passwordpath")

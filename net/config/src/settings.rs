@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::environment::Flag;
 use crate::keys::Key;
+use crate::leftovers::intended;
 use crate::{ConfigError, properties, secret};
 
 pub struct Settings {
@@ -64,16 +65,17 @@ impl Settings {
 
     /// The same for a `name` that takes the values and the default of `key`.
     pub fn named<T>(&mut self, name: &str, key: &Key<T>) -> Result<Option<T>, ConfigError> {
-        self.used.insert(name.into());
+        let is_first_use = self.used.insert(name.into());
         let Some(text) = self.text(name).or(key.default) else { return Ok(None) };
-        let value = (key.format.parse)(text).ok_or_else(|| {
-            let mut remedy = format!("expected {}", key.format.expected);
-            if text.contains('#') {
-                remedy += "; a comment needs a line of its own";
-            }
-            self.invalid(name, remedy)
-        });
-        value.map(Some)
+        let habit = properties::foreign_habit(text).filter(|_| !secret::is_secret(name));
+        let Some(value) = (key.format.parse)(text) else {
+            let habit = habit.map_or(String::new(), |habit| format!("; {habit}"));
+            return Err(self.invalid(name, format!("expected {}{habit}", key.format.expected)));
+        };
+        if let Some(habit) = habit.filter(|_| is_first_use) {
+            self.warn(name, &format!("is taken letter for letter, as in ZooKeeper: {habit}"));
+        }
+        Ok(Some(value))
     }
 
     /// The key's value or its default. A key with no default must be set.
@@ -140,7 +142,11 @@ impl Settings {
     }
 
     pub fn missing(&self, key: &'static str, remedy: impl Into<String>) -> ConfigError {
-        ConfigError::Missing { file: self.file.clone(), key, remedy: remedy.into() }
+        let remedy = match self.values.keys().find(|k| intended(k).is_some_and(|k| k == key)) {
+            Some(written) => format!("{written} is not a key, so correct its spelling"),
+            None => remedy.into(),
+        };
+        ConfigError::Missing { file: self.file.clone(), key, remedy }
     }
 
     /// Where to listen, if `key` says `host`. As in Java, a name prefers its IPv4 address, and

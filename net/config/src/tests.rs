@@ -3,10 +3,13 @@
 use std::fs;
 use std::time::Duration;
 
-use crate::{Config, ConfigError, keys, unsupported};
+use crate::{Config, ConfigError, Security, keys, unsupported};
 
 const THREE: &str = "initLimit=10\nsyncLimit=5\ntickTime=2000\n\
                      server.1=zk1:2888:3888\nserver.2=zk2:2888:3888\nserver.3=zk3:2888:3888\n";
+
+const SECURED: &str = "secureClientPort=2281\nssl.keyStore.location=a.pem\naudit.enable=true\n\
+                       sslQuorum=true\nssl.quorum.keyStore.location=b.pem\n";
 
 /// Loads `text` with a fresh `dataDir`, which holds `myid` if one is given.
 fn load(text: &str, myid: Option<&str>) -> Result<Config, ConfigError> {
@@ -16,7 +19,7 @@ fn load(text: &str, myid: Option<&str>) -> Result<Config, ConfigError> {
     if let Some(myid) = myid {
         fs::write(dir.path().join("myid"), myid).unwrap();
     }
-    Config::load(&file)
+    Config::load_with(Some(&file), &|_| None)
 }
 
 fn standalone(text: &str) -> Result<Config, ConfigError> {
@@ -196,10 +199,7 @@ fn settings_without_effect_are_pointed_out() {
                 admin.enableServer=false\nssl.keyStore.password=secret\nsslQuorum=False";
     let config = member(text).unwrap();
     assert!(!config.skip_acl && !config.ensemble.unwrap().membership.observes(2));
-    assert_eq!(
-        config.ignored_keys,
-        ["admin.enableServer", "requireClientAuthScheme", "ssl.keyStore.password", "sslQuorum"]
-    );
+    assert_eq!(config.ignored_keys, ["ssl.keyStore.password"]);
     let advice = ["server.2 line decides", "yes or no", "enforce.auth.enabled"];
     assert_eq!(config.warnings.len(), advice.len());
     for (warning, advice) in config.warnings.iter().zip(advice) {
@@ -210,26 +210,46 @@ fn settings_without_effect_are_pointed_out() {
 #[test]
 fn what_cannot_be_honoured_stops_the_start() {
     for line in [
-        "secureClientPort=2281",
-        "sslQuorum=TRUE",
-        "quorum.auth.enableSasl=true",
-        "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
-        "DigestAuthenticationProvider.digestAlg=SHA-256",
-        "DigestAuthenticationProvider.enabled=false",
-        "group.1=1:2:3",
-        "dynamicConfigFile=/data/zoo.cfg.dynamic",
+        "oraclePath=/oracle",
+        "electionAlg=0",
+        "authProvider.1=com.example.Provider",
+        "audit.impl.class=com.example.Logger",
+        "ssl.quorum.ocsp=TRUE",
+        "ssl.authProvider=custom",
+        "ssl.context.supplier.class=com.example.Supplier",
     ] {
-        assert_refused(member(line), &[line, "does not support"]);
+        assert_refused(member(&format!("{SECURED}{line}")), &[line, "does not support"]);
     }
+}
+
+#[test]
+fn half_a_secure_setup_is_refused() {
+    for (line, remedy) in [
+        ("ssl.keyStore.type=BCFKS", "keytool"),
+        ("ssl.quorum.keyStore.location=", "ssl.quorum.keyStore.location is not set"),
+        ("secureClientPort=2181", "client.portUnification=true"),
+        ("quorum.auth.serverRequireSasl=true", "set quorum.auth.learnerRequireSasl=true"),
+        ("quorum.auth.learnerRequireSasl=true", "set quorum.auth.enableSasl=true"),
+        ("DigestAuthenticationProvider.digestAlg=MD5", "SHA-256"),
+    ] {
+        assert_refused(member(&format!("{SECURED}{line}")), &[remedy]);
+    }
+}
+
+#[test]
+fn a_secure_port_alone_opens_no_plain_one() {
+    let ports = load(SECURED, None).unwrap().client_ports;
+    assert_eq!(Vec::from_iter(ports.iter().map(|port| port.security)), [Security::Tls]);
 }
 
 #[test]
 fn enforced_authentication_needs_known_schemes() {
     let with = |schemes| standalone(&format!("enforce.auth.enabled=true\n{schemes}"));
     assert_eq!(with("enforce.auth.schemes=digest, ip").unwrap().enforced_schemes, ["digest", "ip"]);
-    assert_refused(with("enforce.auth.schemes=sasl"), &["enforce.auth.schemes=sasl"]);
+    assert_refused(with("enforce.auth.schemes=ldap"), &["enforce.auth.schemes=ldap"]);
     assert_refused(with(""), &["enforce.auth.schemes is not set"]);
     assert!(standalone("enforce.auth.schemes=sasl").unwrap().enforced_schemes.is_empty());
+    assert_eq!(standalone("sessionRequireClientSASLAuth=true").unwrap().enforced_schemes, ["sasl"]);
 }
 
 #[test]
@@ -244,7 +264,8 @@ fn the_super_digest_is_never_printed() {
 #[test]
 fn the_manual_gives_every_key_and_its_default() {
     let manual = include_str!("../../../docs/configuration.md");
-    for (name, default) in keys::ALL {
+    // One row stands for all of the trust store's keys.
+    for (name, default) in keys::ALL.iter().filter(|(name, _)| !name.contains("trustStore.")) {
         let row = format!("| `{name}` | {}", default.map_or(String::new(), |d| format!("`{d}`")));
         assert!(manual.contains(&row), "no row begins with {row}");
     }
