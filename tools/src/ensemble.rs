@@ -26,7 +26,8 @@ pub struct Args {
     #[arg(short = 'n', long, default_value_t = 3)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=9))]
     members: u16,
-    /// The first client port. The other client ports follow it, then two peer ports a member
+    /// The first client port. The other client ports follow it, then two peer ports and an
+    /// admin port for each member
     #[arg(long, default_value_t = 2181, value_name = "PORT")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=65500))]
     base_port: u16,
@@ -66,7 +67,7 @@ fn supervise(args: &Args) -> io::Result<()> {
             eprintln!("{news}. To bring it back: cd {:?} && zabra serve zoo.cfg", member.dir);
         }
         if !formed {
-            formed = announce_if_formed(&members);
+            formed = announce_if_formed(&members, args.ports(1)[3]);
         }
         if !formed && started.elapsed() > START_LIMIT {
             let logs = args.data_dir.join("*/zabra.log");
@@ -87,7 +88,7 @@ fn take_ended(members: &mut Vec<Member>) -> io::Result<Option<(Member, ExitStatu
 }
 
 /// Standard output gets only the connect string, for a script to read.
-fn announce_if_formed(members: &[Member]) -> bool {
+fn announce_if_formed(members: &[Member], admin_port: u16) -> bool {
     let addresses: Vec<String> = members.iter().map(|member| member.address.clone()).collect();
     let answers = srvr::ask_all(&addresses, Duration::from_secs(1));
     let Ok(reports) = answers.into_iter().collect::<Result<Vec<_>, _>>() else { return false };
@@ -98,6 +99,7 @@ fn announce_if_formed(members: &[Member]) -> bool {
         let (role, pid, dir) = (report.mode, process.id(), dir.display());
         eprintln!("member {id}: {role:8} on {address}, process {pid}, files in {dir}");
     }
+    eprintln!("The status page is at http://127.0.0.1:{admin_port}/");
     eprintln!("Ctrl-C stops the ensemble. Its connect string is:");
     println!("{}", addresses.join(","));
     true
@@ -112,20 +114,21 @@ impl Args {
         self.data_dir.join(format!("member-{id}"))
     }
 
-    /// The client, quorum and election ports.
-    fn ports(&self, id: u16) -> [u16; 3] {
-        [0, 1, 2].map(|kind| self.base_port + kind * self.members + id - 1)
+    /// The client, quorum, election and admin ports.
+    fn ports(&self, id: u16) -> [u16; 4] {
+        [0, 1, 2, 3].map(|kind| self.base_port + (kind * self.members + id - 1))
     }
 
-    /// The same for every member, since each runs in its own directory.
-    fn zoo_cfg(&self) -> String {
+    /// Each member runs in its own directory.
+    fn zoo_cfg(&self, own_id: u16) -> String {
         let mut text = String::from(
             "# Written by `zabra ensemble` at every start.\ndataDir=.\ntickTime=2000\n\
              initLimit=10\nsyncLimit=5\nstandaloneEnabled=false\nmaxClientCnxns=0\n\
              4lw.commands.whitelist=*\n",
         );
+        text += &format!("admin.serverPort={}\n", self.ports(own_id)[3]);
         for id in self.ids() {
-            let [client, quorum, election] = self.ports(id);
+            let [client, quorum, election, _] = self.ports(id);
             text += &format!("server.{id}=127.0.0.1:{quorum}:{election};127.0.0.1:{client}\n");
         }
         text
@@ -165,7 +168,7 @@ struct Member {
 impl Member {
     fn start(args: &Args, id: u16) -> io::Result<Member> {
         let dir = args.dir(id);
-        let process = Member::spawn(&dir, id, &args.zoo_cfg())
+        let process = Member::spawn(&dir, id, &args.zoo_cfg(id))
             .map_err(|error| io::Error::other(format!("{}: {error}", dir.display())))?;
         Ok(Member { id, address: format!("127.0.0.1:{}", args.ports(id)[0]), dir, process })
     }
