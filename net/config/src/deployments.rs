@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::{ClientSettings, Config, ConfigError, Security, StoreKind};
+use crate::{ClientSettings, Config, ConfigError, Security};
 
 const TIMING: &str = "tickTime=2000\ninitLimit=10\nsyncLimit=5\n";
 const PROMETHEUS: &str = "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider";
@@ -80,8 +80,11 @@ fn bitnami_secures_it_with_stores_and_flags() {
     assert!(clients.trust_store.is_none() && !clients.verify_client_host);
     assert!(quorum.verify_client_host && config.tls.accept_peers == Security::Tls);
     let (clients, quorum) = (clients.key_store.unwrap(), quorum.key_store.unwrap());
-    assert_eq!((clients.kind, clients.password.expose()), (StoreKind::Jks, "a"));
-    assert_eq!((quorum.kind, quorum.password.expose()), (StoreKind::Pkcs12, ""));
+    assert_eq!(
+        (clients.path.to_str(), clients.password.expose()),
+        (Some("/certs/keystore.jks"), "a")
+    );
+    assert_eq!((quorum.path.to_str(), quorum.password.expose()), (Some("/certs/quorum.p12"), ""));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{ClientAuth, Compression, DigestAlgorithm, Secret, StoreKind};
+use crate::{ClientAuth, Compression, DigestAlgorithm, Secret};
 
 pub struct Format<T> {
     /// Completes "expected ..." in an error.
@@ -117,8 +117,8 @@ words!(HASH: DigestAlgorithm, "SHA1, SHA-256, SHA-384, SHA-512 or SHA3-256",
     "sha512" | "sha-512" => DigestAlgorithm::Sha512,
     "sha3-256" => DigestAlgorithm::Sha3_256);
 
-words!(STORE_KIND: StoreKind, "JKS, PEM or PKCS12; keytool -importkeystore converts the others",
-    "jks" => StoreKind::Jks, "pem" => StoreKind::Pem, "pkcs12" | "p12" => StoreKind::Pkcs12);
+words!(STORE_KIND: (), "JKS, PEM or PKCS12; keytool -importkeystore converts the others",
+    "jks" | "pem" | "pkcs12" => ());
 
 words!(CLIENT_AUTH: ClientAuth, "need, want or none",
     "" | "need" => ClientAuth::Need, "want" => ClientAuth::Want, "none" => ClientAuth::None);

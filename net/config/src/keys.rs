@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 pub use crate::formats::*;
-use crate::{ClientAuth, Compression, DigestAlgorithm, Secret, StoreKind};
+use crate::{ClientAuth, Compression, DigestAlgorithm, Secret};
 
 /// A key whose values are read as `T`.
 pub struct Key<T: 'static> {
@@ -127,11 +127,11 @@ keys! {
     CLIENT_CERT_RELOAD: bool = "client.certReload", BOOLEAN, "false";
     // Each key under `ssl.` has a twin under `ssl.quorum.`.
     KEY_STORE: PathBuf = "ssl.keyStore.location", FILE;
-    KEY_STORE_KIND: StoreKind = "ssl.keyStore.type", STORE_KIND;
+    KEY_STORE_KIND: () = "ssl.keyStore.type", STORE_KIND;
     KEY_STORE_PASSWORD: Secret = "ssl.keyStore.password", SECRET;
     KEY_STORE_PASSWORD_FILE: PathBuf = "ssl.keyStore.passwordPath", FILE;
     TRUST_STORE: PathBuf = "ssl.trustStore.location", FILE;
-    TRUST_STORE_KIND: StoreKind = "ssl.trustStore.type", STORE_KIND;
+    TRUST_STORE_KIND: () = "ssl.trustStore.type", STORE_KIND;
     TRUST_STORE_PASSWORD: Secret = "ssl.trustStore.password", SECRET;
     TRUST_STORE_PASSWORD_FILE: PathBuf = "ssl.trustStore.passwordPath", FILE;
     TLS_PROTOCOL: String = "ssl.protocol", TEXT;

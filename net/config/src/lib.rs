@@ -40,5 +40,5 @@ pub use ports::{ClientPort, Security};
 pub use sasl::{PeerAuth, Sasl};
 pub use secret::Secret;
 pub use storage::{Compression, Storage};
-pub use tls::{ClientAuth, Store, StoreKind, Tls, TlsSettings};
+pub use tls::{ClientAuth, Store, Tls, TlsSettings};
 pub use whitelist::Whitelist;

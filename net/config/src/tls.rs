@@ -50,18 +50,10 @@ pub struct TlsSettings {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Store {
     pub path: PathBuf,
-    pub kind: StoreKind,
     /// Empty if not set.
     pub password: Secret,
     /// Holds the password, and wins over `password`.
     pub password_file: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StoreKind {
-    Jks,
-    Pem,
-    Pkcs12,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,17 +157,13 @@ impl Under<'_> {
     fn store(
         &mut self,
         [location, password_file]: [&Key<PathBuf>; 2],
-        kind: &Key<StoreKind>,
+        kind: &Key<()>,
         password: &Key<Secret>,
     ) -> Result<Option<Store>, ConfigError> {
         let Some(path) = self.get(location)? else { return Ok(None) };
-        let by_extension = path.extension().and_then(|end| (STORE_KIND.parse)(end.to_str()?));
-        let Some(found) = self.get(kind)?.or(by_extension) else {
-            let (kind, expected) = (twin(self.prefix, kind.name), STORE_KIND.expected);
-            let remedy = format!("its name does not tell its type: set {kind} to {expected}");
-            return Err(self.settings.invalid(&twin(self.prefix, location.name), remedy));
-        };
+        // Only checked: a store's content tells its type.
+        self.get(kind)?;
         let password = self.get(password)?.unwrap_or_default();
-        Ok(Some(Store { path, kind: found, password, password_file: self.get(password_file)? }))
+        Ok(Some(Store { path, password, password_file: self.get(password_file)? }))
     }
 }
