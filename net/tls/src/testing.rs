@@ -11,7 +11,7 @@ use rcgen::{
     CrlDistributionPoint, DistinguishedName, DnType, IsCa, KeyIdMethod, KeyPair, RevokedCertParams,
     date_time_ymd,
 };
-use zabra_config::{ClientAuth, Secret, Store, StoreKind, TlsSettings};
+use zabra_config::{ClientAuth, Secret, Store, TlsSettings};
 
 /// Every way to name this host.
 pub const LOOPBACK: &[&str] = &["localhost", "127.0.0.1", "::1"];
@@ -119,7 +119,7 @@ impl Stores {
     pub fn settings(&self) -> TlsSettings {
         let store = |path: &PathBuf| {
             let (path, password) = (path.clone(), Secret::default());
-            Some(Store { path, kind: StoreKind::Pem, password, password_file: None })
+            Some(Store { path, password, password_file: None })
         };
         TlsSettings {
             prefix: "ssl.",
