@@ -11,7 +11,6 @@
 mod client;
 mod digest;
 mod error;
-mod hosts;
 mod jaas;
 mod kerberos;
 mod names;
@@ -19,10 +18,9 @@ mod server;
 
 pub use client::{ClientLogin, Initiator};
 pub use error::{LoginError, SetupError};
-pub use hosts::{canonical_host, peer_principal};
 pub use jaas::Jaas;
 pub use kerberos::restart_with_krb5_conf;
-pub use names::Naming;
+pub use names::{Naming, peer_principal};
 pub use server::{Acceptor, Identity, ServerLogin, Step};
 
 /// No token is longer. Active Directory's tickets, which list a user's groups, come closest.

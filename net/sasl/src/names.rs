@@ -26,6 +26,11 @@ impl Principal<'_> {
     }
 }
 
+/// The principal of the member on `host`, given `quorum.auth.kerberos.servicePrincipal`.
+pub fn peer_principal(pattern: &str, host: &str) -> String {
+    pattern.replace("/_HOST", &format!("/{}", host.to_lowercase()))
+}
+
 /// How the name that a client has proved becomes its `sasl` id.
 pub struct Naming {
     rules: Vec<Rule>,
@@ -197,5 +202,11 @@ mod tests {
             let error = Naming::new(Some(&format!("DEFAULT {rule}")), false, false).err().unwrap();
             assert!(error.to_string().contains(&format!("{rule:?}")), "{error}");
         }
+    }
+
+    #[test]
+    fn a_peers_host_fills_the_pattern() {
+        assert_eq!(peer_principal("zk/_HOST", "Zk1.Example"), "zk/zk1.example");
+        assert_eq!(peer_principal("zkquorum/localhost", "zk1"), "zkquorum/localhost");
     }
 }
