@@ -103,7 +103,7 @@ impl Guard {
     /// A server line may have an alias, or an address.
     fn name_in_principals(&self, host: &str) -> String {
         let address = || (host, 0).to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6);
-        let canonical = self.canonicalizes.then(|| zabra_sasl::canonical_host(address()?.ip()));
+        let canonical = self.canonicalizes.then(|| zabra_tls::canonical_host(address()?.ip()));
         canonical.flatten().unwrap_or_else(|| host.into())
     }
 }
