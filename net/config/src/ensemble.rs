@@ -20,8 +20,6 @@ const FAMILIES: [&str; 3] = ["server.", "group.", "weight."];
 pub struct Ensemble {
     /// As the files had it at the start. A reconfiguration in the log may be newer.
     pub membership: Membership,
-    /// What a reconfiguration may ask for. `None` if there are to be none.
-    pub reconfig: Option<Limits>,
     pub init_limit: Duration,
     pub sync_limit: Duration,
     /// Silence after which a leader or follower counts as gone. At most `sync_limit`.
@@ -87,6 +85,16 @@ fn parse(
     Membership::from_lines(lines).map_err(|Invalid { key, remedy }| source.invalid(&key, remedy))
 }
 
+/// What a reconfiguration may ask for. `None` if there are to be none.
+pub(crate) fn reconfig_limits(s: &mut Settings) -> Result<Option<Limits>, ConfigError> {
+    let limits = Limits { min_voters: min_voters(s)?, several_addresses: s.get(&MULTI_ADDRESS)? };
+    Ok(s.get(&RECONFIG_ENABLED)?.then_some(limits))
+}
+
+fn min_voters(s: &mut Settings) -> Result<usize, ConfigError> {
+    Ok(if s.get(&STANDALONE_ENABLED)? { 2 } else { 1 })
+}
+
 impl Ensemble {
     /// `None` if `membership` describes a standalone server.
     pub(crate) fn read(
@@ -94,24 +102,20 @@ impl Ensemble {
         membership: &Membership,
         tick: Duration,
     ) -> Result<Option<Ensemble>, ConfigError> {
-        let standalone_enabled = s.get(&STANDALONE_ENABLED)?;
-        let min_voters = if standalone_enabled { 2 } else { 1 };
         // A lone voter that others have left must go on as the member that it was.
         let was_agreed = membership.version.0 > 0;
-        if membership.voters().count() < if was_agreed { 1 } else { min_voters } {
+        if membership.voters().count() < if was_agreed { 1 } else { min_voters(s)? } {
             if let Some(observer) = membership.servers().iter().find(|server| server.observer) {
                 let remedy = "an observer needs an ensemble: list two or more participants, or \
                               one with standaloneEnabled=false";
                 return Err(s.invalid(&observer.key(), remedy));
             }
-            if !standalone_enabled {
+            if !s.get(&STANDALONE_ENABLED)? {
                 let remedy = "an ensemble needs server.N lines: add them, or remove this key";
                 return Err(s.invalid(STANDALONE_ENABLED.name, remedy));
             }
             return Ok(None);
         }
-        let limits = Limits { min_voters, several_addresses: s.get(&MULTI_ADDRESS)? };
-        let reconfig = s.get(&RECONFIG_ENABLED)?.then_some(limits);
         let sync_limit = tick * s.get(&SYNC_LIMIT)?;
         let sync_enabled = s.get(&SYNC_ENABLED)?;
         let sync_enabled = s.optional(&OBSERVER_SYNC_ENABLED)?.unwrap_or(sync_enabled);
@@ -122,8 +126,7 @@ impl Ensemble {
             leader_timeout: millis(s.get(&LEADER_TIMEOUT)?).min(sync_limit),
             leader_serves: s.yes_or_no(&LEADER_SERVES)?,
             // It may be made a voter at any moment.
-            observer_keeps_log: sync_enabled || reconfig.is_some(),
-            reconfig,
+            observer_keeps_log: sync_enabled || s.get(&RECONFIG_ENABLED)?,
             links: LinkSettings::read(s, tick)?,
         }))
     }
@@ -173,5 +176,47 @@ impl LinkSettings {
             quorum_handshake: connect_limit.map_or(dial_timeout, |ticks| tick * ticks as u32),
             observer_master_port: s.optional(&OBSERVER_MASTER_PORT)?.filter(|&port| port > 0),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use crate::Config;
+
+    const TWO: &str = "server.1=a:1:2;2181\nserver.2=b:1:2\n";
+
+    /// Loads member 1 from a `zoo.cfg` with `extra`, which names a dynamic file with `lines`.
+    fn load(extra: &str, name: &str, lines: &str) -> Result<Config, String> {
+        let dir = tempfile::tempdir().unwrap();
+        let (home, zoo_cfg) = (dir.path().display(), dir.path().join("zoo.cfg"));
+        let text =
+            format!("dataDir={home}\ninitLimit=5\nsyncLimit=2\ndynamicConfigFile={home}/{name}");
+        fs::write(&zoo_cfg, format!("{text}\n{extra}")).unwrap();
+        fs::write(dir.path().join(name), lines).unwrap();
+        fs::write(dir.path().join("myid"), "1").unwrap();
+        Config::load(&zoo_cfg).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_version_is_the_end_of_the_dynamic_files_name() {
+        let version = |name| load("", name, TWO).unwrap().ensemble.unwrap().membership.version.0;
+        assert_eq!(["z.dynamic.1000000a2", "z.dynamic", "z"].map(version), [0x1_0000_00a2, 0, 0]);
+    }
+
+    #[test]
+    fn a_line_in_the_wrong_file_is_named_with_that_file() {
+        for (extra, line, expected) in [
+            ("weight.1=2", "", "zoo.cfg: weight.1=2: with dynamicConfigFile set, move this"),
+            ("", "version=5", "members: version=5: remove it"),
+            ("", "tickTime=5", "members: tickTime=5: only server, group and weight lines"),
+            ("", "server.3=c:1", "members: server.3=c:1: expected HOST"),
+            ("clientPort=2182", "", "members: server.1=a:1:2;2181: its client port differs"),
+            ("dynamicConfigFile=/absent", "", "/absent: cannot be read"),
+        ] {
+            let error = load(extra, "members", &format!("{TWO}{line}")).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
     }
 }

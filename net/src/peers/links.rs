@@ -36,7 +36,7 @@ impl Pipe {
         Token::Peer { link: self.claim.link, channel: self.channel }
     }
 
-    /// False if the bytes are not messages.
+    /// False if the bytes are not messages, or end the TLS session.
     fn receive(&mut self, bytes: &[u8], inputs: &mut Vec<Input>) -> bool {
         let mut take = |text: &[u8]| self.input.extend_from_slice(text);
         match self.tls.as_mut().map(|tls| tls.decrypt(bytes, &mut take)) {
@@ -56,7 +56,7 @@ impl Pipe {
         if self.input.is_empty() {
             self.input.shrink_to(KEPT_BUFFER);
         }
-        true
+        self.tls.as_ref().is_none_or(|tls| !tls.is_closed())
     }
 
     fn flush(&mut self, ring: &mut Ring) {

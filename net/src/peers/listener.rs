@@ -4,19 +4,23 @@
 use std::collections::VecDeque;
 use std::io;
 use std::net::{IpAddr, Shutdown, TcpStream};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use zabra_zab::Channel;
 
 use super::stream::Timed;
 use super::switchboard::Directory;
 use super::wire::Greeting;
-use super::{Link, Station};
+use super::{Connection, Link, Station};
 use crate::port::Port;
 use crate::{clock, cores};
 
 /// Past this many unfinished handshakes on a port, each new one ends the oldest.
 const MAX_HANDSHAKES: usize = 64;
+const LOOK_FOR_HANG_UP_EVERY: Duration = Duration::from_millis(10);
 
 impl Station {
     /// Returns when the port is closed.
@@ -53,8 +57,7 @@ impl Station {
             return Ok(());
         };
         let Greeting { from, to, link } = greeting;
-        // A server that is to join, or that this one has yet to hear of, is in no line here.
-        let may_call = self.ensemble.reconfig.is_some() || ids.contains(&from);
+        let may_call = self.admits_strangers || ids.contains(&from);
         if to != self.me || from == self.me || !may_call {
             let problem = format!("it is member {from} calling member {to}, against this zoo.cfg");
             return Err(io::Error::other(problem));
@@ -66,8 +69,7 @@ impl Station {
                     return Ok(());
                 };
                 let data = accept()?;
-                let control = partner.recv_timeout(self.handshake_limit(Channel::Control));
-                let control = control.map_err(|_| {
+                let control = self.await_partner(&data, &partner).ok_or_else(|| {
                     io::Error::other(format!("member {from} did not get to the election port too"))
                 })?;
                 self.hand_over(Link { claim, data, control });
@@ -80,5 +82,23 @@ impl Station {
             }
         }
         Ok(())
+    }
+
+    /// The caller is neither dialled nor answered again meanwhile, so this ends when it gives up.
+    fn await_partner(
+        &self,
+        first: &Connection,
+        partner: &Receiver<Connection>,
+    ) -> Option<Connection> {
+        let deadline = Instant::now() + self.handshake_limit(Channel::Control);
+        loop {
+            let mut hang_up = [PollFd::new(&first.socket, PollFlags::RDHUP)];
+            match partner.recv_timeout(LOOK_FOR_HANG_UP_EVERY) {
+                Err(RecvTimeoutError::Timeout)
+                    if Instant::now() < deadline
+                        && poll(&mut hang_up, Some(&Timespec::default())) == Ok(0) => {}
+                received => return received.ok(),
+            }
+        }
     }
 }

@@ -52,6 +52,8 @@ pub struct Connection {
 struct Station {
     me: MemberId,
     ensemble: Ensemble,
+    /// A server that is to join, or that this one has yet to hear of, is in no line here.
+    admits_strangers: bool,
     guard: Guard,
     board: Arc<Switchboard>,
     complaints: Mutex<Complaints>,
@@ -90,6 +92,7 @@ pub fn connect(
     let station = Station {
         me,
         ensemble: ensemble.clone(),
+        admits_strangers: config.reconfig.is_some(),
         guard,
         board: Switchboard::new(me),
         complaints: Mutex::default(),
@@ -98,7 +101,7 @@ pub fn connect(
     let clients = client_place(config, ensemble);
     let steward = Steward::new(station, client_port.zip(clients.clone()));
     let mut followers = vec![follow("membership", |rosters| steward.run(rosters))?];
-    if let Some(file) = config.origin.file.as_ref().filter(|_| ensemble.reconfig.is_some()) {
+    if let Some(file) = config.origin.file.as_ref().filter(|_| config.reconfig.is_some()) {
         let files = MemberFiles { zoo_cfg: std::path::absolute(file)?, me };
         let scribe = Scribe { files, version: ensemble.membership.version, clients };
         followers.push(follow("config-files", |rosters| scribe.run(rosters))?);

@@ -46,7 +46,8 @@ impl Scribe {
         }
         // zoo.cfg may hold passwords.
         let permissions = fs::metadata(&self.files.zoo_cfg)?.permissions();
-        if committed.version > self.version {
+        // It is lower if the files have outlived their ensemble's data.
+        if ![self.version, Zxid::ZERO].contains(&committed.version) {
             let client = self.clients.as_ref().map(|place| (&*place.host, place.port));
             let text = fs::read(&self.files.zoo_cfg)?;
             for change in self.files.for_committed(committed, &text, client) {

@@ -3,10 +3,17 @@
 use std::fs;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 
+use zabra_proto::jute::Put;
+
 use crate::harness::*;
 
 /// No resolver is ever asked about a name with an empty label.
 const UNRESOLVABLE: &str = "no..such..host";
+
+/// What one member says first to another.
+pub fn greeting(from: u32, to: u32) -> Vec<u8> {
+    Vec::new().put(*b"ZABRAZAB").put(1u32).put(from).put(to).put(fastrand::u64(..)).clone()
+}
 
 #[test]
 fn garbage_and_silence_on_the_peer_ports_delay_nothing() {
@@ -215,4 +222,15 @@ fn an_observer_is_served_by_a_follower_and_outlives_it() {
     }
     ledger.audit(&mut client);
     assert!(client.sees("/ephemeral"));
+}
+
+#[test]
+fn a_call_that_is_given_up_half_way_does_not_keep_its_caller_out() {
+    let mut cluster = Cluster::prepare(Cores::OneThread, &["participant"; 2], "cnxTimeout=600000");
+    cluster[1].launch();
+    let mut wire = wait_for("the port", || Wire::open(cluster.peer_addresses(1)[0]).ok());
+    wire.write(&greeting(1, 2)).unwrap();
+    assert!(wire.socket().peek(&mut [0]).unwrap() > 0, "it was not answered");
+    drop(wire);
+    cluster.start();
 }

@@ -4,10 +4,10 @@ use std::fs;
 use std::net::SocketAddr;
 
 use tempfile::TempDir;
-use zabra_proto::jute::Put;
 use zabra_tls::testing::{Authority, LOOPBACK, Stores};
 
 use crate::harness::*;
+use crate::peers::greeting;
 
 const PASSWORD: &str = "correct-horse";
 const SASL_STEPS: [&str; 3] = [
@@ -65,8 +65,7 @@ fn launch_outsider(cluster: &mut Cluster, config: &str) {
 /// Greets member 1 as member 9, with no credentials, and returns the size of the answer.
 fn greet_bare(address: SocketAddr) -> usize {
     let mut wire = Wire::open(address).unwrap();
-    let link = fastrand::u64(..);
-    wire.write(Vec::new().put(*b"ZABRAZAB").put(1u32).put(9u32).put(1u32).put(link)).unwrap();
+    wire.write(&greeting(9, 1)).unwrap();
     wire.read_to_end().map_or(0, |answer| answer.len())
 }
 
