@@ -106,7 +106,7 @@ pub fn replica(config: &Config, lanes: Lane) -> zabra_zab::Settings {
     let alone = zabra_zab::Settings {
         id: config.my_id,
         membership: None,
-        reconfig: None,
+        reconfig: config.reconfig,
         observer_masters: false,
         creates_data: config.storage.create_database,
         lanes,
@@ -140,7 +140,6 @@ pub fn replica(config: &Config, lanes: Lane) -> zabra_zab::Settings {
     let Some(ensemble) = &config.ensemble else { return alone };
     zabra_zab::Settings {
         membership: Some(ensemble.membership.clone()),
-        reconfig: ensemble.reconfig,
         observer_masters: ensemble.links.observer_master_port.is_some(),
         init_limit: ensemble.init_limit,
         sync_limit: ensemble.sync_limit,

@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use zabra_membership::Server;
+use zabra_membership::{Limits, Server};
 use zabra_tuning::CoreRequest;
 
-use crate::ensemble::read_membership;
+use crate::ensemble::{read_membership, reconfig_limits};
 use crate::environment::{self, Environment, Flag, Variables};
 use crate::keys::*;
 use crate::settings::{self, Settings};
@@ -99,6 +99,8 @@ pub struct Config {
     pub my_id: u32,
     /// `None` when standalone.
     pub ensemble: Option<Ensemble>,
+    /// What a reconfiguration may ask for. `None` if there are to be none.
+    pub reconfig: Option<Limits>,
 
     /// Added to each write to the log, to stand for a slower disk.
     pub flush_delay: Duration,
@@ -225,6 +227,7 @@ impl Config {
             },
             my_id: me.map_or(1, |me| me.id),
             ensemble,
+            reconfig: reconfig_limits(s)?,
 
             flush_delay: Duration::from_micros(s.optional(&FLUSH_DELAY)?.unwrap_or(0).into()),
             first_counter: s.optional(&ZXIDS_PER_EPOCH)?.map_or(0, |count| u32::MAX - count),
