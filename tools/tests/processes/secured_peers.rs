@@ -85,16 +85,21 @@ fn roll_out(cluster: &mut Cluster, steps: &[&str]) {
 fn an_ensemble_with_tls_and_logins_survives_failover_and_refuses_outsiders() {
     let secrets = Secrets::new();
     // With reconfiguration on, nothing but its credentials keeps a server out.
-    let config = secrets.tls() + &secrets.sasl() + "reconfigEnabled=true\n";
+    let config = secrets.tls() + &secrets.sasl() + "reconfigEnabled=true\ncnxTimeout=600000\n";
     let mut cluster = Cluster::of_three(Cores::OneThread, &config);
     let (leader, [follower, _]) = cluster.roles();
     let mut client = cluster[follower].connect();
     let mut ledger = Ledger::create(&mut client, "/secret");
     client.call(create("/large", &[7; 1_000_000])).ok();
+    // More than a port has room for, and each stalls after the first byte of a TLS handshake.
+    let ports = (0..3).flat_map(|index| cluster.peer_addresses(index));
+    let mut stalled: Vec<_> = ports.flat_map(|port| [port; 70]).flat_map(Wire::open).collect();
+    stalled.iter_mut().for_each(|wire| _ = wire.write(&[0x16]));
     cluster[leader].kill();
     ledger.append(&mut client, 200);
     cluster[leader].start();
     ledger.audit(&mut cluster[leader].connect());
+    drop(stalled);
 
     let mut foreign = Authority::new(secrets.dir.path(), "theirs").issue("member", LOOPBACK);
     foreign.trust_store = secrets.authority.issue("unused", &[]).trust_store;

@@ -1,4 +1,4 @@
-"""Reconfiguration. Two ensembles run one after the other on the same ports, so their texts match."""
+"""Reconfiguration. Two ensembles run in turn on the same ports, so their texts can match."""
 
 import re
 from contextlib import closing
@@ -29,18 +29,19 @@ def peer(host=HOST):
 def script(lines):
     """Each request may depend on the current version. Nobody is started for a new line.
 
-    The ids have one order in any size of Java hash table, since stock's members differ in that.
+    The ids keep their order in any size of Java hash table. With others, even stock's reply and
+    its config node list the lines differently.
     """
     members = [f"{key}={line}" for key, line in lines.items()]
     absent = [f"server.{n}={peer()};{free_ports()}" for n in (2, 3)]
-    observer = f"server.9={peer()}:observer"
+    observer = f"server.5={peer()}:observer"
     twice = f"server.4={peer('127.0.0.3')}|{peer('127.0.0.2')}:observer;{HOST}:{free_ports()}"
     groups = ["group.1=127:128:129", "weight.127=2"]
     fixed = [
         reconfig(joining=f"{observer};{free_ports()}"),
         reconfig(joining=twice),
         reconfig(joining=f" {observer.replace('observer', 'OBSERVER')};{HOST}:{free_ports()} "),
-        reconfig(leaving="9, 4"),
+        reconfig(leaving="5, 4"),
         reconfig(leaving="77"),
         reconfig(),
         reconfig(joining=""),
@@ -48,11 +49,11 @@ def script(lines):
         reconfig(joining=observer),
         reconfig(joining="nonsense"),
         reconfig(joining=f"server.x={peer()};{free_ports()}"),
-        reconfig(joining=f"server.9={HOST}:{free_ports()};{free_ports()}"),
-        reconfig(joining=f"server.9={peer()}:judge;{free_ports()}"),
+        reconfig(joining=f"server.5={HOST}:{free_ports()};{free_ports()}"),
+        reconfig(joining=f"server.5={peer()}:judge;{free_ports()}"),
         reconfig(leaving="x"),
         reconfig(leaving="127,128"),
-        reconfig(leaving="9", version=5),
+        reconfig(leaving="5", version=5),
         reconfig(leaving="127,128", joining=",".join(absent)),
         reconfig(members=members[0]),
         reconfig(members=",".join([*members, "tickTime=1"])),
