@@ -99,7 +99,7 @@ impl Looking {
             return None;
         }
         // Versions of the membership are zxids, and must rise even if the data was wiped.
-        let floor = promised.max(member.roster().latest().version.epoch());
+        let floor = promised.max(member.roster().latest().version.epoch()).max(member.epoch_floor);
         let heard = member.peers.statuses().filter(|&(id, _)| member.may_vote(id));
         let epoch = heard.map(|(_, status)| status.epoch).fold(floor, u32::max).checked_add(1)?;
         let stands = can_win(member, epoch);

@@ -125,6 +125,10 @@ impl Follower {
                 }
                 (self.phase, self.ready_at) = (Phase::Streaming, ready_at);
             }
+            (Phase::Asked, Body::Revoke { ready_at }) => {
+                tracing::warn!("undoing a restore that the ensemble has gone on without");
+                member.turn_blank_until(ready_at);
+            }
             (Phase::Asked, Body::Refuse {}) => self.phase = Phase::Refused,
             (phase, Body::Snap { offset, total, ready_at, part: Payload(bytes) })
                 if phase == Phase::Receiving(offset) || (phase == Phase::Asked && offset == 0) =>
@@ -133,9 +137,7 @@ impl Follower {
                 (self.phase, self.ready_at) = (Phase::Receiving(received), ready_at);
                 member.store(Chore::Receive { offset, bytes });
                 if received == total {
-                    let segment = member.journal.log.set_aside();
-                    member.is_installing = true;
-                    member.store(Chore::Install { segment });
+                    member.install();
                 }
             }
             (Phase::Streaming, Body::Propose { previous, last, digest, committed, txns })

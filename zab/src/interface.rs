@@ -8,7 +8,7 @@ use zabra_engine::tree::CommitMark;
 use zabra_engine::txn::Lane;
 use zabra_proto::Zxid;
 
-use crate::{MemberId, Message, Roster};
+use crate::{MemberId, Message, Restoration, Roster};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
@@ -29,6 +29,13 @@ pub enum Input {
     Done(Done),
     /// Have the leader make way for this member. Nothing happens unless that votes and is in sync.
     HandOver(MemberId),
+    /// Take a step towards leading in an epoch above this one. To be repeated until
+    /// [`Replica::restore_point`](crate::Replica::restore_point) gives a point.
+    Lead {
+        above: u32,
+    },
+    /// [`Summary::restored`](crate::Summary::restored) tells whether it has come about.
+    Restore(Box<Restoration>),
     /// Take a snapshot, as soon as none is under way.
     Snapshot,
     /// Hand over and seal the log. [`Action::Exit`] follows.

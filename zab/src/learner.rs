@@ -2,16 +2,18 @@
 //! memory, so that a slow learner slows nobody else.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
+use bytes::Bytes;
 use zabra_engine::Time;
 use zabra_engine::snapshot::Snapshot;
+use zabra_engine::state::State;
 use zabra_engine::store::{Chore, Span, StoreError};
 use zabra_engine::txn::Batch;
 use zabra_proto::Zxid;
 
 use crate::journal::{Journal, Proposal, footprint};
 use crate::member::Member;
+use crate::restore::may_be_restore;
 use crate::{Action, Body, LearnerSummary, MemberId, Payload, Position};
 
 /// The log is sent rather than a snapshot unless it is longer by this much, since a snapshot
@@ -23,7 +25,7 @@ enum Stream {
     Refused,
     /// How much of the file has been sent, and stored.
     Snapshot {
-        snapshot: Arc<Snapshot>,
+        file: Bytes,
         sent: u64,
         stored: u64,
     },
@@ -36,10 +38,10 @@ pub struct Learner {
     pub blank: bool,
     /// Its history when it asked to follow.
     pub position: Position,
-    /// A blank member counts for nothing until this round is confirmed: the leader might be one
     /// Whether what it holds as committed was converted from ZooKeeper's files. Those do not say
     /// how much of their log was committed, nor whether they agree with the other members'.
     is_unconfirmed: bool,
+    /// A blank member counts for nothing until this round is confirmed: the leader might be one
     /// that it had promised, before it lost its disk, not to follow.
     pub awaits_round: Option<u64>,
     pub pinged: u64,
@@ -212,41 +214,43 @@ impl Learner {
         let must_copy = self.is_unconfirmed && from == self.position.committed;
         let is_ahead = match must_copy {
             true => journal.state.base().is_none() || !own.supersedes_conversion(from),
-            // Only after an operator has vouched for a majority that had lost data.
             false => own.lacks(self.position.committed),
         };
-        if is_ahead {
+        let must_revoke = is_ahead && !must_copy && may_be_restore(self.position.committed);
+        // Only after an operator has vouched for a majority that had lost data.
+        if is_ahead && !must_revoke {
             tracing::error!("member {id} has committed writes that this leader lacks");
             self.stream = Stream::Refused;
             return self.send(member, Body::Refuse {});
         }
-        (self.ready_at, self.progress_at) = (marker.max(journal.committed()), member.now);
-        match journal
-            .state
-            .base()
-            .filter(|base| must_copy || is_better_than_log(base, from, journal))
-        {
-            Some(snapshot) => {
-                tracing::info!(
-                    "member {id} is at {from}, and gets the snapshot of {}",
-                    snapshot.zxid()
-                );
-                self.sent = snapshot.zxid();
-                self.stream = Stream::Snapshot { snapshot: snapshot.clone(), sent: 0, stored: 0 };
+        let ready_at = marker.max(journal.committed());
+        (self.ready_at, self.progress_at) = (ready_at, member.now);
+        let is_needed =
+            |base: &&Snapshot| must_copy || must_revoke || is_better_than_log(base, from, journal);
+        let base = journal.state.base().map(AsRef::as_ref).filter(is_needed);
+        let mut snapshot = base.map(|base| (base.zxid(), base.bytes().clone()));
+        if must_revoke {
+            snapshot.get_or_insert_with(|| (Zxid::ZERO, empty_snapshot(&mut member.random)));
+            self.send(member, Body::Revoke { ready_at });
+        }
+        match snapshot {
+            Some((zxid, file)) => {
+                tracing::info!("member {id} is at {from}, and gets the snapshot of {zxid}");
+                (self.sent, self.stream) = (zxid, Stream::Snapshot { file, sent: 0, stored: 0 });
                 member.journal.meter.figures.snaps += 1;
             }
             None => {
                 tracing::info!("member {id} gets the transactions after {from}");
                 (self.sent, self.stream) = (from, Stream::Log);
                 member.journal.meter.figures.diffs += 1;
-                self.send(member, Body::Diff { from, ready_at: self.ready_at });
+                self.send(member, Body::Diff { from, ready_at });
             }
         }
     }
 
     fn send_snapshot(&mut self, member: &mut Member) {
-        let Stream::Snapshot { snapshot, sent, stored } = &mut self.stream else { return };
-        let (file, window) = (snapshot.bytes(), member.settings.window as u64);
+        let Stream::Snapshot { file, sent, stored } = &mut self.stream else { return };
+        let window = member.settings.window as u64;
         let total = file.len() as u64;
         while *sent < total && sent.saturating_sub(*stored) < window {
             let offset = *sent;
@@ -303,6 +307,12 @@ impl Learner {
             false => Some(self.progress_at + member.settings.init_limit),
         }
     }
+}
+
+/// What a log that is whole from the first transaction follows.
+fn empty_snapshot(random: &mut fastrand::Rng) -> Bytes {
+    let file = State::genesis().into_snapshot_file(random.u128(..).to_be_bytes());
+    file.expect("a fresh tree is sound, and memory takes any write").into()
 }
 
 /// Whether a follower that has the history up to `from` should get `snapshot`.

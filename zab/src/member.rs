@@ -31,6 +31,10 @@ pub struct Member {
     pub no_history_since: Option<Time>,
     /// Whom it has made way for as leader, and until when it says so.
     pub successor: Option<(MemberId, Time)>,
+    /// It stands only in epochs above this one.
+    pub epoch_floor: u32,
+    /// Where in the history it has last put a restored state.
+    pub restored: Option<Zxid>,
     pub backoff: Backoff,
     pub actions: Vec<Action>,
 }
@@ -80,7 +84,16 @@ impl Member {
             true => leader_last.max(Zxid::new(epoch, 0)),
             false => Zxid::ZERO,
         };
-        let promise = Promise { epoch, blank_until };
+        self.keep(Promise { epoch, blank_until });
+    }
+
+    /// It is about to give up history that it has acknowledged, and has it back at `zxid`.
+    pub fn turn_blank_until(&mut self, zxid: Zxid) {
+        let blank_until = self.promise.blank_until.max(zxid);
+        self.keep(Promise { blank_until, ..self.promise });
+    }
+
+    fn keep(&mut self, promise: Promise) {
         if std::mem::replace(&mut self.promise, promise) != promise {
             self.store(Chore::Promise(promise));
         }
@@ -90,6 +103,13 @@ impl Member {
     pub fn store(&mut self, chore: Chore) {
         self.unsettled += 1;
         self.actions.push(Action::Chore(chore));
+    }
+
+    /// Has the snapshot that was received take the place of the history.
+    pub fn install(&mut self) {
+        let segment = self.journal.log.set_aside();
+        self.is_installing = true;
+        self.store(Chore::Install { segment });
     }
 
     /// Whether the disk holds all that memory does.

@@ -104,6 +104,10 @@ pub enum Body {
     },
     /// The follower has commits that the leader lacks, and following would destroy them.
     Refuse {},
+    /// The follower's history ends in a restore that the leader lacks. A snapshot follows.
+    Revoke {
+        ready_at: Zxid,
+    },
     /// The barriers up to `number` are confirmed for a member that has committed `zxid`.
     Confirm {
         number: u64,
@@ -144,6 +148,7 @@ tagged_record!(Body {
     19 => Attach { observer, ticket },
     20 => Attached { ticket },
     21 => Detached { observer },
+    22 => Revoke { ready_at },
 });
 
 impl Body {

@@ -52,6 +52,8 @@ pub struct Summary {
     pub learners: Vec<LearnerSummary>,
     /// On the leader: syncs and session reports that wait for a quorum.
     pub pending_syncs: usize,
+    /// The last restore that it began, once that is committed.
+    pub restored: Option<Zxid>,
     pub figures: Figures,
 }
 

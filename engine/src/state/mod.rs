@@ -10,6 +10,7 @@ mod hidden;
 mod import;
 mod order;
 mod quota;
+mod restore;
 mod sweep;
 #[cfg(all(test, not(loom)))]
 pub(crate) mod testing;
@@ -27,6 +28,7 @@ pub use expiry::Expiry;
 pub use hidden::{History, Session};
 pub use order::{Draft, Stamp};
 pub use quota::QuotaTotals;
+pub use restore::RestorePoint;
 pub use sweep::{SweepRules, Sweeper};
 
 use crate::snapshot::{Snapshot, SnapshotJob};

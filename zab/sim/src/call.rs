@@ -6,6 +6,7 @@ use zabra_proto::{
     self as proto, Acl, CreateMode, ErrorCode, Identity, Multi, OpCode, Read, Request, Write, Zxid,
     frame, perms,
 };
+use zabra_zab::Membership;
 
 /// A change to one node. A `version` of -1 matches any.
 #[derive(Clone, Debug)]
@@ -65,11 +66,36 @@ impl Op {
     }
 }
 
+/// A reconfig request, and the membership that it is meant to lead to.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub from: Membership,
+    pub to: Membership,
+    /// Else it names only the differences, if the memberships allow that.
+    pub is_whole: bool,
+}
+
+impl Edit {
+    /// The joining, the leaving and the whole.
+    fn fields(&self) -> [Option<String>; 3] {
+        let Edit { from, to, is_whole } = self;
+        if *is_whole || [from, to].iter().any(|one| one.lines().contains("group")) {
+            return [None, None, Some(to.lines())];
+        }
+        let joining = to.servers().iter().filter(|&server| from.server(server.id) != Some(server));
+        let leaving = from.servers().iter().filter(|server| to.server(server.id).is_none());
+        let joining: Vec<_> = joining.map(ToString::to_string).collect();
+        let leaving: Vec<_> = leaving.map(|server| server.id.to_string()).collect();
+        [Some(joining.join(",")), Some(leaving.join(",")), None]
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Call {
     Write(Op),
     Multi(Vec<Op>),
     CloseSession,
+    Reconfig(Box<Edit>),
     Get {
         path: String,
         watch: bool,
@@ -105,7 +131,7 @@ impl Call {
     }
 
     pub(crate) fn is_write(&self) -> bool {
-        matches!(self, Call::Write(_) | Call::Multi(_) | Call::CloseSession)
+        matches!(self, Call::Write(_) | Call::Multi(_) | Call::CloseSession | Call::Reconfig(_))
     }
 
     pub(crate) fn encode(&self, xid: i32, out: &mut Vec<u8>) {
@@ -121,6 +147,13 @@ impl Call {
                 Request::Write(Write::Multi(ops))
             }
             Call::CloseSession => Request::Write(Write::CloseSession),
+            Call::Reconfig(edit) => {
+                let fields = edit.fields();
+                let [joining, leaving, members] =
+                    fields.each_ref().map(|one| one.as_ref().map(String::as_bytes));
+                let config_id = edit.from.version.0 as i64;
+                return Request::Reconfig { joining, leaving, members, config_id }.encode(xid, out);
+            }
             &Call::Get { ref path, watch } => {
                 Request::Read(Read::GetData { path: path.as_bytes(), watch })
             }

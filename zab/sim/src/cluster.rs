@@ -4,13 +4,14 @@ use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
 use zabra_engine::Time;
-use zabra_zab::{Action, Fault, MemberId, Replica};
+use zabra_zab::{Action, Fault, MemberId, Membership, Replica};
 
 use crate::agenda::{Agenda, Event};
 use crate::client::Client;
 use crate::disk::FakeDisk;
 use crate::harm::Batches;
 use crate::network::Network;
+use crate::operator::Operator;
 use crate::oracle::Oracle;
 use crate::process::{Pace, Process};
 use crate::{Count, Counts, Shape, WriteFault};
@@ -55,6 +56,8 @@ impl<T> IndexMut<MemberId> for ByMember<T> {
 #[derive(Default)]
 pub(crate) struct Machine {
     pub disk: FakeDisk,
+    /// What its configuration files say.
+    pub files: Membership,
     pub disk_delay: Duration,
     pub disk_hangs: bool,
     /// Whether recovery has any reason to find damage.
@@ -77,6 +80,7 @@ pub struct Cluster {
     pub(crate) network: Network,
     pub(crate) clients: Vec<Client>,
     pub(crate) oracle: Oracle,
+    pub(crate) operator: Operator,
     pub(crate) counts: Counts,
     /// Room for a step's actions.
     pub(crate) actions: Vec<Action>,
@@ -100,7 +104,7 @@ impl Cluster {
         }
         tracing::trace!("{seed:?}: {shape:?}");
         let machine = || Machine { disk_delay: shape.disk_delay, ..Machine::default() };
-        Cluster {
+        let mut cluster = Cluster {
             shape,
             random: fastrand::Rng::with_seed(seed.0),
             agenda: Agenda::default(),
@@ -110,7 +114,10 @@ impl Cluster {
             oracle: Oracle::new(&shape),
             counts: Counts::default(),
             actions: Vec::new(),
-        }
+            operator: Operator::default(),
+        };
+        shape.members().for_each(|id| cluster.provision(id));
+        cluster
     }
 
     pub fn now(&self) -> Time {
@@ -172,7 +179,12 @@ impl Cluster {
     pub fn run_until(&mut self, holds: impl FnMut(&Self) -> bool) -> Duration {
         let start = self.agenda.now;
         if !self.run_at_most(PATIENCE, holds) {
-            let status = |id| format!("\n  {id}: {:?}", self.replica(id).map(Replica::status));
+            let status = |id| {
+                let voters = |one: &Membership| (one.version, one.voters().collect::<Vec<_>>());
+                let roster =
+                    |one: &Replica| one.roster().memberships().map(voters).collect::<Vec<_>>();
+                format!("\n  {id}: {:?}", self.replica(id).map(|one| (one.status(), roster(one))))
+            };
             let members: String = self.shape.members().map(status).collect();
             panic!("no progress in {PATIENCE:?}:{members}");
         }

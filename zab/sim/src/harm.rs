@@ -130,12 +130,18 @@ impl Cluster {
         self.machines[id].write_fault = Some(fault);
     }
 
-    /// Whether no voter lacks data that it has vouched for, or is about to. With one copy gone
-    /// already, harm to another may lose writes that were acknowledged.
-    pub(crate) fn can_bear_harm(&self) -> bool {
+    /// Whether the member has all that it has vouched for, and is not about to lose any.
+    pub(crate) fn is_whole(&self, id: MemberId) -> bool {
+        self.oracle.ledger.is_whole(id) && self.machines[id].write_fault.is_none()
+    }
+
+    /// With one copy gone already, harm to another may lose writes that were acknowledged.
+    pub(crate) fn can_bear_harm(&self, victim: MemberId) -> bool {
         let is_spared = |id| self.machines[id].write_fault.is_none();
-        self.shape.voters >= 3
-            && self.oracle.ledger.are_all_whole()
+        self.can_spare(victim)
+            && !self.operator.is_rolling()
+            && !self.oracle.ledger.has_rested_on(victim)
+            && self.memberships_in_play().flat_map(|one| one.voters()).all(|id| self.is_whole(id))
             && self.shape.members().all(is_spared)
     }
 

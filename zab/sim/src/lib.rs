@@ -24,6 +24,7 @@ mod faults;
 mod harm;
 mod lane;
 mod network;
+mod operator;
 mod oracle;
 mod process;
 mod script;
@@ -31,14 +32,15 @@ mod shape;
 mod storage;
 mod storm;
 
-pub use call::{Call, Op, Reply, Ticket};
+pub use call::{Call, Edit, Op, Reply, Ticket};
 pub use client::{ClientId, Habit};
 pub use cluster::{Cluster, Seed, print_trace};
 pub use counts::{Count, Counts};
 pub use disk::{Damage, Mishap};
 pub use harm::{Rot, WriteFault};
 pub use network::Verdict;
+pub use operator::{RESTORED, membership};
 pub use shape::{
-    INIT_LIMIT, LEADER_TIMEOUT, SESSION_TIMEOUT, SHORT_SESSION_TIMEOUT, SYNC_LIMIT, Shape,
+    Changes, INIT_LIMIT, LEADER_TIMEOUT, SESSION_TIMEOUT, SHORT_SESSION_TIMEOUT, SYNC_LIMIT, Shape,
 };
 pub use storm::run_seed;

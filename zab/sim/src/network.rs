@@ -143,7 +143,10 @@ impl Cluster {
     }
 
     pub(crate) fn on_dial(&mut self, from: MemberId, to: MemberId) {
-        let can_talk = self.is_awake(from) && self.is_awake(to) && self.network.is_clear(from, to);
+        let can_talk = self.is_awake(from)
+            && self.is_awake(to)
+            && self.network.is_clear(from, to)
+            && self.would_link(from, to);
         let route = self.network.route(from, to);
         if !can_talk || route.connection.is_some() {
             return;

@@ -41,7 +41,7 @@ pub struct Process {
 impl Cluster {
     /// Starts a member from its disk, unless it is running. A trap may end the attempt.
     pub fn start(&mut self, id: MemberId) {
-        if self.is_running(id) {
+        if self.is_running(id) || !self.is_in_service(id) {
             return;
         }
         note!(self, "{id} starts");
@@ -63,7 +63,7 @@ impl Cluster {
             self.oracle.ledger.on_wiped(id);
         }
         let floor = batches.excuse_tail(disk);
-        let is_replaceable = self.oracle.ledger.is_replaceable(id);
+        let is_replaceable = self.oracle.ledger.is_replaceable(id) && !self.operator.has_acted();
         if self.oracle.ledger.on_recovered(id, &recovered, floor) {
             note!(self, "{id} has taken a harmed last batch for a torn write");
             self.counts[Count::DroppedTails] += 1;
@@ -74,9 +74,9 @@ impl Cluster {
             }
         }
         let clock = Clock { now: Time::ZERO, wall_ms: self.agenda.wall_ms() };
-        let mut replica =
-            Replica::new(self.shape.replica_settings(id), recovered, clock, self.random.u64(..))
-                .unwrap_or_else(|fault| panic!("member {id} cannot restart: {fault}"));
+        let settings = self.shape.replica_settings(id, &self.machines[id].files);
+        let mut replica = Replica::new(settings, recovered, clock, self.random.u64(..))
+            .unwrap_or_else(|fault| panic!("member {id} cannot restart: {fault}"));
         let core = |lane| Core::new(lane, &self.shape, replica.reader(), self.random.fork());
         let cores = (0..self.shape.lanes).map(core).collect();
         self.machines[id].may_fail = false;
@@ -189,13 +189,20 @@ impl Cluster {
                     *part = rotten;
                     self.counts[Count::RottenParts] += 1;
                 }
+                match &message.body {
+                    Body::Submit { first, .. } if first.origin.member != id => {
+                        self.counts[Count::RelayedWrites] += 1
+                    }
+                    Body::Revoke { .. } => self.counts[Count::Revocations] += 1,
+                    _ => {}
+                }
                 self.transmit(id, peer, message);
             }
             Action::HangUp(peer) => {
                 self.counts[Count::HangUps] += 1;
                 self.hang_up(id, peer, true);
             }
-            Action::Roster(_) => {}
+            Action::Roster(roster) => self.on_roster(id, &roster),
             Action::Write(write) => process.storage.start_write(write),
             Action::Chore(chore) => process.storage.add(chore),
             Action::Feed(lane, feed) => self.feed(id, lane, feed),

@@ -1,7 +1,7 @@
 //! The words that scenarios are written in. Each runs the cluster for as long as it takes.
 
 use zabra_proto::{ErrorCode, EventType, Zxid};
-use zabra_zab::{MemberId, Mode, Stance, Status};
+use zabra_zab::{MemberId, Mode, Roster, Stance, Status};
 
 use crate::{Call, ClientId, Cluster, Habit, Reply, SESSION_TIMEOUT, Ticket};
 
@@ -27,16 +27,18 @@ impl Cluster {
     pub(crate) fn stable_leader(&self, committed: Zxid) -> Option<MemberId> {
         let leader = self.leader()?;
         let is_well = |id| self.is_awake(id) && !self.machines[id].disk_hangs;
-        let (epoch, mut voters) = (self.status(leader).epoch, 0);
+        let (epoch, mut serving) = (self.status(leader).epoch, Vec::new());
         for id in
             self.shape.members().filter(|&id| is_well(id) && self.network.is_clear(id, leader))
         {
             let replica = self.replica(id)?;
             let serves = replica.mode() != Mode::Looking && replica.status().epoch == epoch;
             (serves && replica.state().committed() >= committed).then_some(())?;
-            voters += usize::from(id <= self.shape.voters);
+            serving.push(id);
         }
-        (is_well(leader) && voters >= self.shape.quorum()).then_some(leader)
+        let roster = self.replica(leader)?.roster();
+        let stays = roster.pending.is_none() && roster.votes(leader);
+        (is_well(leader) && stays && roster.is_quorum(|id| serving.contains(&id))).then_some(leader)
     }
 
     /// Of those who believe that they lead, the one with the latest epoch.
@@ -91,6 +93,7 @@ impl Cluster {
     #[track_caller]
     pub fn finish(&mut self) {
         let members = self.shape.members();
+        self.finish_roll();
         self.heal();
         (0..self.clients.len()).for_each(|id| self.set_habit(ClientId(id as u16), Habit::Idle));
         self.audit();
@@ -107,17 +110,20 @@ impl Cluster {
                 let state = cluster.replica(id).map(|replica| replica.state());
                 state.is_some_and(|state| state.zxid() == committed && !state.is_staging())
             };
-            cluster.shape.members().all(has_all) && cluster.stable_leader(committed).is_some()
+            cluster.in_service().all(has_all) && cluster.stable_leader(committed).is_some()
         };
         // A member may yet act on an order to stop, or on a failure, from before the faults ended.
         let has_exited =
-            |cluster: &Cluster| cluster.shape.members().find(|&id| !cluster.is_running(id));
+            |cluster: &Cluster| cluster.in_service().find(|&id| !cluster.is_running(id));
         while !is_at_rest(self) {
             self.run_until(|cluster| has_exited(cluster).is_some() || is_at_rest(cluster));
             has_exited(self).into_iter().for_each(|id| self.start(id));
         }
-        for id in self.shape.members() {
-            self.oracle.audit(id, self.replica(id).expect("all are at rest").state());
+        for id in self.in_service() {
+            let replica = self.replica(id).expect("all are at rest");
+            self.oracle.audit(id, replica.state());
+            let Roster { committed, pending } = replica.roster();
+            assert_eq!((&**committed, pending), (self.membership(), &None), "the roster of {id}");
         }
     }
 }

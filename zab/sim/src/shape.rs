@@ -6,7 +6,7 @@ use zabra_engine::front;
 use zabra_engine::state::{Rules, SweepRules};
 use zabra_engine::store::{BLOCK, LogSettings};
 use zabra_engine::txn::Lane;
-use zabra_zab::{MemberId, Membership, Settings, Slices, SnapshotRules};
+use zabra_zab::{Limits, MemberId, Membership, Settings, Slices, SnapshotRules};
 
 pub const LEADER_TIMEOUT: Duration = Duration::from_millis(200);
 pub const SYNC_LIMIT: Duration = Duration::from_millis(300);
@@ -17,12 +17,25 @@ pub const SHORT_SESSION_TIMEOUT: Duration = Duration::from_millis(300);
 const TICK: Duration = Duration::from_millis(50);
 const REPORT_INTERVAL: Duration = Duration::from_millis(60);
 
-/// Members are numbered from 1: the voters, and then the observers.
+/// How the membership may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Changes {
+    Never,
+    ByReconfig,
+    /// By edited files and a rolling restart.
+    ByFiles,
+}
+
+/// Members are numbered from 1: the first voters, the first observers, and then the spares.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub voters: u32,
     pub observers: u32,
+    /// Machines that are in no membership at first.
+    pub spares: u32,
+    pub changes: Changes,
     pub observers_log: bool,
+    pub observer_masters: bool,
     pub lanes: Lane,
     pub segment_blocks: u64,
     pub window: usize,
@@ -42,7 +55,10 @@ impl Shape {
         Shape {
             voters,
             observers: 0,
+            spares: 0,
+            changes: Changes::Never,
             observers_log: true,
+            observer_masters: false,
             lanes: 2,
             segment_blocks: 4,
             window: 16 << 10,
@@ -56,15 +72,35 @@ impl Shape {
         }
     }
 
+    pub const fn changing(self, changes: Changes, spares: u32) -> Shape {
+        Shape { changes, spares, ..self }
+    }
+
     /// So little history is kept that a member that misses thirty writes needs a snapshot.
     pub fn forgetful(self) -> Shape {
         Shape { window: 1024, snapshot_after: Some(10), ..self }
     }
 
     pub(crate) fn random(voters: u32, random: &mut fastrand::Rng) -> Shape {
+        use Changes::*;
+        let changes = pick(
+            random,
+            [Never, Never, Never, ByReconfig, ByReconfig, ByReconfig, ByReconfig, ByFiles],
+        );
+        // An ensemble that changes may begin smaller.
+        let (voters, spares) = match changes {
+            Never => (voters, 0),
+            _ => {
+                let first = random.u32(1..=voters).max(random.u32(1..=voters));
+                (first, voters - first + random.u32(0..=1))
+            }
+        };
         Shape {
             voters,
             observers: pick(random, [0, 0, 0, 1]),
+            spares,
+            changes,
+            observer_masters: random.bool(),
             observers_log: random.bool(),
             lanes: random.u16(1..=2),
             segment_blocks: random.u64(2..=8),
@@ -83,27 +119,30 @@ impl Shape {
     }
 
     pub fn members(&self) -> impl Iterator<Item = MemberId> + use<> {
-        1..=self.voters + self.observers
+        1..=self.size()
     }
 
-    pub(crate) fn quorum(&self) -> usize {
-        self.voters as usize / 2 + 1
+    pub(crate) fn size(&self) -> u32 {
+        self.voters + self.observers + self.spares
+    }
+
+    pub(crate) fn first_membership(&self) -> Membership {
+        crate::membership(1..=self.voters, self.voters + 1..=self.voters + self.observers)
     }
 
     pub(crate) fn log_settings(&self, id: MemberId) -> LogSettings {
-        let enabled = id <= self.voters || self.observers_log;
+        let enabled = id <= self.voters || self.observers_log || self.changes != Changes::Never;
         LogSettings { segment_size: self.segment_blocks * BLOCK as u64, enabled }
     }
 
-    pub(crate) fn replica_settings(&self, id: MemberId) -> Settings {
-        let role = |id| if id <= self.voters { "participant" } else { "observer" };
-        let lines =
-            self.members().map(|id| (format!("server.{id}"), format!("zk{id}:1:2:{}", role(id))));
+    pub(crate) fn replica_settings(&self, id: MemberId, files: &Membership) -> Settings {
+        let is_standalone = self.size() == 1 && self.changes == Changes::Never;
+        let limits = Limits { min_voters: 1, several_addresses: false };
         Settings {
             id,
-            membership: Membership::from_lines(lines).ok(),
-            reconfig: None,
-            observer_masters: false,
+            membership: (!is_standalone).then(|| files.clone()),
+            reconfig: (self.changes == Changes::ByReconfig).then_some(limits),
+            observer_masters: self.observer_masters,
             creates_data: true,
             lanes: self.lanes,
             tick: TICK,
@@ -112,7 +151,7 @@ impl Shape {
             leader_timeout: LEADER_TIMEOUT,
             report_interval: REPORT_INTERVAL,
             leader_serves: true,
-            rules: Rules::default(),
+            rules: Rules { skip_acl: self.changes == Changes::ByReconfig, ..Rules::default() },
             sweeps: SweepRules {
                 interval: Duration::from_secs(60),
                 max_per_minute: 10_000,

@@ -151,7 +151,7 @@ impl Cluster {
                 self.counts[Count::Snaps] += 1;
             }
             Done::Snapshotted(Ok((name, _))) => {
-                self.oracle.ledger.expect_committed(name.zxid, "a snapshot");
+                self.oracle.ledger.expect_stored(name.zxid, "a snapshot");
                 self.counts[Count::Snapshots] += 1;
             }
             Done::Purged { first_kept: Ok(segment) } => {

@@ -8,8 +8,8 @@ use zabra_zab::{Channel, MemberId, Stance};
 
 use crate::shape::{SHORT_SESSION_TIMEOUT, pick};
 use crate::{
-    Cluster, Count, Counts, Habit, LEADER_TIMEOUT, Mishap, Op, Rot, SESSION_TIMEOUT, Seed, Shape,
-    WriteFault,
+    Changes, Cluster, Count, Counts, Habit, LEADER_TIMEOUT, Mishap, Op, Rot, SESSION_TIMEOUT, Seed,
+    Shape, WriteFault,
 };
 
 /// How many leader timeouts a sound majority has to get going.
@@ -23,10 +23,15 @@ pub fn run_seed(seed: Seed, voters: u32) -> Counts {
     let mut faults = FAULTS.to_vec();
     random.shuffle(&mut faults);
     faults.truncate(random.usize(2..=FAULTS.len()));
+    match cluster.shape.changes {
+        Changes::Never => {}
+        Changes::ByReconfig => faults.extend(vec![Fault::Reconfig; 1 + faults.len() / 2]),
+        Changes::ByFiles => faults.extend(vec![Fault::Roll; 1 + faults.len()]),
+    }
     let mut storm = Storm { cluster, random, faults, repairs: Vec::new() };
 
     match storm.random.u8(..8) {
-        0 if voters >= 3 => storm.fail_over(),
+        0 if storm.cluster.shape.voters >= 3 => storm.fail_over(),
         0..7 => _ = storm.cluster.run_until_stable(),
         // The faults begin in the middle of the first election.
         _ => {}
@@ -42,7 +47,8 @@ pub fn run_seed(seed: Seed, voters: u32) -> Counts {
         storm.heal_majority();
     }
     storm.cluster.finish();
-    let member = storm.any_member();
+    let member = storm.random.choice(storm.cluster.in_service().collect::<Vec<_>>());
+    let member = member.expect("a membership has members");
     let client = storm.cluster.connect_to(member);
     storm.cluster.write(client, Op::create("/last", b""));
     storm.cluster.counts
@@ -73,14 +79,19 @@ enum Fault {
     Rot,
     StrayWrite,
     Wipe,
+    HandOver,
+    Restore,
+    Reconfig,
+    /// The next step of a rolling restart with edited files.
+    Roll,
 }
 
-const FAULTS: [Fault; 26] = {
+const FAULTS: [Fault; 28] = {
     use Fault::*;
     [
         PowerCut, PowerCut, Blackout, Kill, Kill, Terminate, Pause, Stall, Isolate, Shun, Split,
         CutOneWay, HoldData, Delay, BreakLink, HangDisk, SlowDisk, TrapDisk, TrapDisk, FillDisk,
-        FailWrite, Damage, Rot, Rot, StrayWrite, Wipe,
+        FailWrite, Damage, Rot, Rot, StrayWrite, Wipe, HandOver, Restore,
     ]
 };
 
@@ -104,8 +115,13 @@ impl Storm {
     fn fail_over(&mut self) {
         let Storm { cluster, random, .. } = self;
         let leader = cluster.run_until_stable();
-        let clients: Vec<_> =
-            cluster.peers(leader).take(2).map(|id| cluster.connect_to(id)).collect();
+        let clients: Vec<_> = (1..=3)
+            .filter(|&id| id != leader)
+            .take(2)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .map(|id| cluster.connect_to(id))
+            .collect();
         clients
             .iter()
             .for_each(|&id| cluster.set_habit(id, Habit::Busy(Duration::from_millis(10))));
@@ -181,7 +197,7 @@ impl Storm {
     }
 
     fn any_member(&mut self) -> MemberId {
-        self.random.u32(1..=self.cluster.shape.voters + self.cluster.shape.observers)
+        self.random.u32(1..=self.cluster.shape.size())
     }
 
     /// Half of all blows go to the latest leader, even before it has a quorum in step.
@@ -227,7 +243,7 @@ impl Storm {
             }
             Fault::FillDisk => cluster.fill_disk(id),
             Fault::Damage | Fault::Rot | Fault::StrayWrite | Fault::Wipe
-                if !cluster.can_bear_harm() => {}
+                if !cluster.can_bear_harm(id) => {}
             Fault::FailWrite => cluster.spoil_write(id, WriteFault::Failed),
             Fault::Rot => {
                 let last = Rot::BatchOf(cluster.last_on_disk(id));
@@ -250,8 +266,22 @@ impl Storm {
                 cluster.damage(id, pick(random, kinds));
             }
             Fault::Wipe => cluster.wipe(id),
+            Fault::HandOver => cluster.hand_over(id, random.u32(1..=cluster.shape.size())),
+            Fault::Restore => {
+                _ = cluster.try_restore(id, random.u32(..=cluster.committed().epoch() + 1))
+            }
+            Fault::Reconfig => cluster.reconfigure_at_random(),
+            Fault::Roll => cluster.roll_at_random(),
         }
         match fault {
+            // Often the next blow falls while the change is under way, and parts the ensemble.
+            Fault::Reconfig | Fault::Restore | Fault::HandOver if random.u8(..3) > 0 => {
+                cluster.run_events(random.u64(..60));
+                if random.bool() {
+                    self.split();
+                }
+                self.strike();
+            }
             Fault::Pause | Fault::Stall => self.plan(id, Repair::Resume),
             Fault::HangDisk | Fault::SlowDisk | Fault::FillDisk => self.plan(id, Repair::MendDisk),
             Fault::BreakLink => cluster.counts[Count::Partitions] += 1,
@@ -268,10 +298,20 @@ impl Storm {
         }
     }
 
+    /// Parts the machines in two, with no link between the parts.
+    fn split(&mut self) {
+        let members = self.cluster.shape.members();
+        let (some, others): (Vec<_>, Vec<_>) = members.partition(|_| self.random.bool());
+        for &id in &some {
+            others.iter().for_each(|&other| self.cluster.separate(id, other));
+            self.plan(id, Repair::Rejoin);
+        }
+    }
+
     /// One member stays as troubled as it is, and the others must take writes all the same.
     fn heal_majority(&mut self) {
         let (outcast, cluster) = (self.victim(), &mut self.cluster);
-        if !cluster.can_bear_harm() {
+        if !cluster.can_bear_harm(outcast) {
             return;
         }
         let healthy: Vec<_> = cluster.peers(outcast).collect();
@@ -292,6 +332,11 @@ impl Storm {
             cluster.dial(client, member);
             cluster.run_at_most(LEADER_TIMEOUT, has_written)
         });
-        assert!(goes_on, "a sound majority commits no new write, with {outcast} in trouble");
+        // A member that has missed a change needs a quorum of the membership that it knows.
+        let is_excused = !cluster.can_spare(outcast);
+        assert!(
+            goes_on || is_excused,
+            "a sound majority commits no new write, with {outcast} in trouble"
+        );
     }
 }

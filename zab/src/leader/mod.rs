@@ -1,27 +1,25 @@
 //! Standing for election, and leading.
 
 mod reconfig;
+mod retirement;
 mod rounds;
 mod sequencer;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use zabra_engine::Time;
 use zabra_engine::store::{Span, StoreError};
 use zabra_engine::txn::Batch;
 use zabra_proto::{SessionId, Zxid};
 
+pub use self::retirement::HANDOVER_LIMIT;
 use self::rounds::{Rounds, Waiter};
 use self::sequencer::Sequencer;
 use crate::election::{self, Backer};
 use crate::learner::Learner;
 use crate::member::Member;
 use crate::peers::same_ensemble;
-use crate::{Body, Fault, MemberId, Phase, Stance};
-
-/// How long a leader that makes way waits for its last writes to commit.
-pub const HANDOVER_LIMIT: Duration = Duration::from_millis(200);
+use crate::{Body, Fault, MemberId, Phase, Restoration, Stance};
 
 pub struct Leader {
     marker: Zxid,
@@ -40,6 +38,7 @@ pub struct Leader {
     /// From then on, new writes are left for the next leader.
     retiring_since: Option<Time>,
     successor: Option<MemberId>,
+    restoration: Option<Restoration>,
 }
 
 impl Leader {
@@ -56,6 +55,7 @@ impl Leader {
             offered: Zxid::ZERO,
             retiring_since: None,
             successor: None,
+            restoration: None,
         }
     }
 
@@ -120,32 +120,6 @@ impl Leader {
         }
     }
 
-    pub fn hand_over(&mut self, member: &Member, to: MemberId) {
-        let is_fit = |one: &Learner| one.id == to && one.is_synced() && !one.disputes;
-        if self.learners.iter().any(is_fit) && member.roster().latest().votes(to) {
-            tracing::info!("making way for member {to}, as asked");
-            self.successor = Some(to);
-            self.retire(member.now);
-        } else if to != member.settings.id {
-            tracing::warn!("not making way for member {to}, which is not a voter that is in sync");
-        }
-    }
-
-    /// It drops forwarded writes from now on, so there is no way back.
-    pub fn retire(&mut self, since: Time) {
-        self.retiring_since.get_or_insert(since);
-    }
-
-    /// Whether it has been retiring, and nothing is left that is worth the wait.
-    pub fn has_retired(&self, member: &Member) -> bool {
-        let last = member.journal.state.zxid();
-        let lags = |one: &Learner| Some(one.id) == self.successor && one.acked < last;
-        self.retiring_since.is_some_and(|since| {
-            (member.journal.committed() == last && !self.learners.iter().any(lags))
-                || member.now >= since + HANDOVER_LIMIT
-        })
-    }
-
     fn on_barrier(
         &mut self,
         member: &Member,
@@ -198,6 +172,7 @@ impl Leader {
         }
         self.offer(member);
         self.order_own(member)?;
+        self.advance_restore(member);
         self.confirm(member);
         // Whoever forwarded the latest writes has clients waiting, and so is served first.
         self.learners.sort_by_key(|learner| std::cmp::Reverse(learner.awaited));
@@ -386,10 +361,6 @@ impl Leader {
 
     /// Heartbeats bring the steps that its other deadlines need.
     pub fn next_deadline(&self) -> Option<Time> {
-        let sequencer = self
-            .sequencer
-            .as_ref()
-            .filter(|_| self.is_established && self.retiring_since.is_none());
-        sequencer.map(Sequencer::next_deadline)
+        self.sequencer.as_ref().filter(|_| self.is_taking_writes()).map(Sequencer::next_deadline)
     }
 }

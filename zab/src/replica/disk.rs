@@ -72,6 +72,9 @@ impl Replica {
     /// The disk holds the leader's snapshot now, so memory must too, whoever leads by now.
     fn install(&mut self, name: SnapshotName, snapshot: Arc<Snapshot>) -> Result<(), Fault> {
         tracing::info!("installed the leader's snapshot of {}", name.zxid);
+        if let Role::Leading(_) = self.role {
+            self.look("standing again, with the restored state");
+        }
         let member = &mut self.member;
         let mut state = State::from_snapshot(snapshot).or(Err(Fault::BadSnapshot))?;
         member.origin.restart(new_origin(member.settings.id, &mut state, &mut member.random));
@@ -90,7 +93,11 @@ impl Replica {
     }
 
     pub(super) fn holds_log(&self) -> bool {
-        matches!(&self.role, Role::Following(follower) if follower.holds_log())
+        match &self.role {
+            Role::Following(follower) => follower.holds_log(),
+            Role::Leading(_) => self.member.is_installing,
+            Role::Unfit | Role::Looking(_) => false,
+        }
     }
 
     pub(super) fn tend_log(&mut self) {

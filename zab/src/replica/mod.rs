@@ -93,6 +93,8 @@ impl Replica {
             is_installing: false,
             no_history_since: None,
             successor: None,
+            epoch_floor: 0,
+            restored: None,
             backoff: Backoff::default(),
             actions: Vec::new(),
             settings,
@@ -154,19 +156,40 @@ impl Replica {
                 self.health.on_written();
             }
             Input::Done(done) => self.on_done(done)?,
-            Input::HandOver(to) => match &mut self.role {
-                Role::Leading(leader) if leader.is_established() => {
-                    leader.hand_over(&self.member, to)
-                }
-                Role::Following(follower) if follower.is_ready(&self.member) => {
-                    follower.send(&mut self.member, Body::HandOver { to })
-                }
-                _ => tracing::warn!("there is no leader to make way for member {to}"),
+            Input::HandOver(to) => self.hand_over(to),
+            Input::Lead { above } => self.lead_above(above),
+            Input::Restore(restoration) => match &mut self.role {
+                Role::Leading(leader) => leader.restore(&self.member, *restoration),
+                _ => tracing::warn!("the restore is dropped, as this member has ceased to lead"),
             },
             Input::Snapshot => self.snapshots.request(),
             Input::Stop => _ = self.told_to_stop_at.get_or_insert(self.member.now),
         }
         Ok(())
+    }
+
+    fn hand_over(&mut self, to: MemberId) {
+        match &mut self.role {
+            Role::Leading(leader) => leader.hand_over(&self.member, to),
+            Role::Following(follower) if follower.is_ready(&self.member) => {
+                follower.send(&mut self.member, Body::HandOver { to })
+            }
+            _ => tracing::info!("there is no leader to make way for member {to}"),
+        }
+    }
+
+    fn lead_above(&mut self, epoch: u32) {
+        let id = self.member.settings.id;
+        let member = &mut self.member;
+        // ZooKeeper's zxids are signed. A higher epoch is damage, and would leave too few to come.
+        if epoch >= i32::MAX as u32 {
+            return tracing::warn!("no leader has had epoch {epoch}, so none follows it");
+        }
+        member.epoch_floor = member.epoch_floor.max(epoch);
+        match &mut self.role {
+            Role::Leading(leader) if member.promise.epoch <= epoch => leader.make_way(member, id),
+            _ => self.hand_over(id),
+        }
     }
 
     /// Whatever was on its way over the link may be lost, so nothing goes on over the next.
@@ -292,7 +315,7 @@ impl Replica {
         let must_leave = match &mut self.role {
             Role::Leading(leader) if leader.is_established() => {
                 leaving_since.into_iter().for_each(|since| leader.retire(since));
-                leader.has_retired(&self.member)
+                leader.has_retired(&self.member, leaving_since.is_some())
             }
             _ => leaving_since.is_some(),
         };

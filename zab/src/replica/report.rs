@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use zabra_engine::state::RestorePoint;
 use zabra_proto::SessionId;
 
 use super::{Replica, Role};
@@ -82,8 +83,17 @@ impl Replica {
             sessions: state.head().session_count(),
             learners: self.role.learners().iter().map(|one| one.summary(member)).collect(),
             pending_syncs,
+            restored: member.restored.filter(|&point| {
+                state.committed() > point && !member.journal.position().lacks(point)
+            }),
             figures: member.journal.meter.figures.clone(),
         }
+    }
+
+    /// Where a backup from epoch `above` would go, if this member leads in a later one.
+    pub fn restore_point(&self, above: u32) -> Option<RestorePoint> {
+        let leads = matches!(&self.role, Role::Leading(leader) if leader.is_taking_writes());
+        (leads && self.member.promise.epoch > above).then(|| self.state().restore_point())
     }
 
     /// On the leader: how long each session has left, as of the last step.

@@ -73,7 +73,7 @@ impl Cluster {
                 if self.random.bool() {
                     self.disconnect(id);
                 }
-                let member = self.random.u32(1..=self.shape.voters + self.shape.observers);
+                let member = self.random.u32(1..=self.shape.size());
                 self.dial(id, member);
             }
             (habit, Some(connection), _)

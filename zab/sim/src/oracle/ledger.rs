@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use zabra_engine::state::State;
 use zabra_engine::store::{LogWrite, Recovered};
-use zabra_engine::txn;
+use zabra_engine::txn::{self, Change, Txn};
 use zabra_proto::Zxid;
-use zabra_zab::{Body, MemberId, Replica, Stance};
+use zabra_zab::{Body, MemberId, Membership, Replica, Stance};
 
 use crate::cluster::ByMember;
-use crate::{Count, Counts, Shape};
+use crate::{Changes, Count, Counts, Shape};
 
 struct Epoch {
     leader: MemberId,
@@ -18,6 +18,17 @@ struct Epoch {
     after: Zxid,
     /// Its transactions, as far as any disk has had them.
     txns: Vec<Bytes>,
+}
+
+/// A step in the history.
+pub enum Entry {
+    Txn(Bytes),
+    Restore(Zxid),
+}
+
+pub fn decode(bytes: &[u8]) -> (Txn<'_>, Change<'_>) {
+    let txn = txn::split(bytes).next().and_then(Result::ok).expect("it decoded when it was logged");
+    (txn, txn.changes().next().and_then(Result::ok).expect("transactions decode"))
 }
 
 /// What a power cut would leave a member with.
@@ -39,6 +50,12 @@ pub struct Ledger {
     epochs: BTreeMap<u32, Epoch>,
     disks: ByMember<Durable>,
     committed: Zxid,
+    /// Each committed membership, and from which zxid on it holds.
+    memberships: Vec<(Zxid, Membership)>,
+    /// Where a leader has put a restored state, and the last transaction before that.
+    restores: BTreeMap<Zxid, Zxid>,
+    /// Whom each member last said that it makes way for.
+    successors: ByMember<Option<MemberId>>,
     digests: BTreeMap<Zxid, u64>,
     /// Each member's commit mark and its digest, as last compared.
     compared: ByMember<(Zxid, u64)>,
@@ -51,6 +68,9 @@ impl Ledger {
             epochs: BTreeMap::new(),
             disks: ByMember::new(shape, Durable::default),
             committed: Zxid::ZERO,
+            memberships: vec![(Zxid::ZERO, shape.first_membership())],
+            restores: BTreeMap::new(),
+            successors: ByMember::new(shape, || None),
             digests: BTreeMap::new(),
             compared: ByMember::new(shape, Default::default),
         }
@@ -65,18 +85,34 @@ impl Ledger {
         self.disks[id].last
     }
 
-    /// Whether every voter has caught up with a leader since it got its disk, and still has that.
-    pub fn are_all_whole(&self) -> bool {
-        (1..=self.shape.voters).all(|id| self.disks[id].is_filled && !self.disks[id].is_harmed)
+    /// Whether it has caught up with a leader since it got its disk, and still has that.
+    pub fn is_whole(&self, id: MemberId) -> bool {
+        self.disks[id].is_filled && !self.disks[id].is_harmed
+    }
+
+    /// The latest that is committed.
+    pub fn membership(&self) -> &Membership {
+        self.membership_before(Zxid::NONE)
+    }
+
+    pub fn membership_before(&self, zxid: Zxid) -> &Membership {
+        let found = self.memberships.iter().rfind(|(since, _)| *since < zxid);
+        &found.expect("the first holds from the start").1
+    }
+
+    /// Whether the member was ever a quorum by itself, so that it alone may know of a change.
+    pub fn has_rested_on(&self, id: MemberId) -> bool {
+        let rests =
+            |one: &Membership| one.is_quorum(|voter| voter == id) && one.voters().count() > 1;
+        self.memberships.iter().any(|(_, membership)| rests(membership))
     }
 
     /// Whether all that the member has vouched for is committed, and on a quorum without it.
     pub fn is_replaceable(&self, id: MemberId) -> bool {
         let last = self.disks[id].last;
-        let others = (1..=self.shape.voters).filter(|&voter| voter != id);
-        let copies = others.filter(|&voter| self.holds(self.disks[voter].last, last)).count();
-        id > self.shape.voters
-            || (self.holds(self.committed, last) && copies >= self.shape.quorum())
+        let has_copy = |voter| voter != id && self.holds(self.disks[voter].last, last);
+        !self.membership().votes(id)
+            || (self.holds(self.committed, last) && self.membership().is_quorum(has_copy))
     }
 
     /// The last zxid that the histories which end at `one` and `other` have in common.
@@ -99,8 +135,13 @@ impl Ledger {
         assert!(self.holds(self.committed, zxid), "{what} shows {zxid}, which is not committed");
     }
 
+    /// A restored state may be on a disk before it is committed, but is never shown.
+    pub fn expect_stored(&self, zxid: Zxid, what: &str) {
+        self.expect_committed(self.restores.get(&zxid).copied().unwrap_or(zxid), what);
+    }
+
     /// Returns the transactions that this member is the first to commit.
-    pub fn on_step(&mut self, id: MemberId, replica: &Replica, counts: &mut Counts) -> Vec<Bytes> {
+    pub fn on_step(&mut self, id: MemberId, replica: &Replica, counts: &mut Counts) -> Vec<Entry> {
         let (state, status) = (replica.state(), replica.status());
         let epoch = state.zxid().epoch();
         if epoch > 0 && !self.epochs.contains_key(&epoch) {
@@ -116,29 +157,81 @@ impl Ledger {
         }
         let disk = &mut self.disks[id];
         (disk.is_filled, disk.is_refilling) = (!status.blank, disk.is_refilling && status.blank);
-        match state.committed() {
-            zxid if zxid > self.committed => self.commit(id, zxid),
+        if std::mem::replace(&mut self.successors[id], status.successor).is_none() {
+            counts[Count::HandOvers] += u64::from(status.successor.is_some_and(|to| to != id));
+        }
+        let entries = match state.committed() {
+            zxid if zxid > self.committed && !self.restores.contains_key(&zxid) => {
+                self.commit(id, zxid, counts)
+            }
             _ => Vec::new(),
+        };
+        self.expect_committed_membership(id, &replica.roster().committed);
+        entries
+    }
+
+    fn commit(&mut self, id: MemberId, zxid: Zxid, counts: &mut Counts) -> Vec<Entry> {
+        let before = std::mem::replace(&mut self.committed, zxid);
+        assert!(self.holds(zxid, before), "member {id} commits {zxid} without {before}");
+        self.expect_in_later_epochs(zxid);
+
+        let (mut entries, mut end) = (Vec::new(), zxid);
+        while end > before {
+            if let Some(&previous) = self.restores.get(&end) {
+                entries.push(Entry::Restore(std::mem::replace(&mut end, previous)));
+                continue;
+            }
+            let epoch = &self.epochs[&end.epoch()];
+            let first = if end.epoch() == before.epoch() { self.index(before) + 1 } else { 0 };
+            entries
+                .extend(epoch.txns[first..=self.index(end)].iter().rev().cloned().map(Entry::Txn));
+            end = epoch.after;
+        }
+        entries.reverse();
+        for entry in &entries {
+            if let Entry::Txn(txn) = entry {
+                self.follow_membership(txn, counts);
+            }
+        }
+        self.expect_on_quorum(zxid);
+        entries
+    }
+
+    /// A change must be on a quorum of the membership that it ends. What follows needs the new one.
+    fn follow_membership(&mut self, txn: &[u8], counts: &mut Counts) {
+        let (Txn { header, .. }, change) = decode(txn);
+        let (Change::Reconfig { config } | Change::NewEpoch { config: config @ [_, ..], .. }) =
+            change
+        else {
+            return;
+        };
+        let text = str::from_utf8(config).expect("a membership is text");
+        let next: Membership = text.parse().expect("a membership parses");
+        if let Change::Reconfig { .. } = change {
+            self.expect_on_quorum(header.zxid);
+            let leader = self.epochs[&header.zxid.epoch()].leader;
+            counts[Count::Reconfigs] += 1;
+            counts[Count::LateReconfigs] += u64::from(header.zxid.epoch() < self.committed.epoch());
+            counts[Count::LeadersRemoved] += u64::from(!next.votes(leader));
+        } else if self.shape.changes != Changes::ByFiles {
+            let is_kept = next.lines() == self.membership().lines();
+            assert!(is_kept, "the marker {} changes the membership to {next}", header.zxid);
+        }
+        if next != *self.membership() {
+            self.memberships.push((header.zxid, next));
         }
     }
 
-    fn commit(&mut self, id: MemberId, zxid: Zxid) -> Vec<Bytes> {
-        let before = std::mem::replace(&mut self.committed, zxid);
-        assert!(self.holds(zxid, before), "member {id} commits {zxid} without {before}");
-        let voters = (1..=self.shape.voters).map(|voter| &self.disks[voter]);
-        let copies = voters.filter(|disk| disk.is_refilling || self.holds(disk.last, zxid)).count();
-        assert!(copies >= self.shape.quorum(), "{zxid} is committed, but on only {copies} disks");
-        self.expect_in_later_epochs(zxid);
+    fn expect_on_quorum(&self, zxid: Zxid) {
+        let has_copy = |id| self.disks[id].is_refilling || self.holds(self.disks[id].last, zxid);
+        let is_safe = self.membership().is_quorum(has_copy);
+        assert!(is_safe, "{zxid} is committed, but on no quorum of\n{}", self.membership());
+    }
 
-        let (mut txns, mut end) = (Vec::new(), zxid);
-        while end > before {
-            let epoch = &self.epochs[&end.epoch()];
-            let first = if end.epoch() == before.epoch() { self.index(before) + 1 } else { 0 };
-            txns.extend(epoch.txns[first..=self.index(end)].iter().rev().cloned());
-            end = epoch.after;
-        }
-        txns.reverse();
-        txns
+    fn expect_committed_membership(&self, id: MemberId, membership: &Membership) {
+        let is_known = membership.version == Zxid::ZERO
+            || self.memberships.iter().rev().any(|(_, known)| known.version == membership.version);
+        assert!(is_known, "member {id} takes this for committed:\n{membership}");
     }
 
     /// A later history wins elections, so one that lacks a committed write can undo it.
@@ -151,7 +244,7 @@ impl Ledger {
     pub fn compare_digest(&mut self, id: MemberId, state: &State) {
         let (zxid, digest) = (state.committed(), state.committed_totals().digest);
         if std::mem::replace(&mut self.compared[id], (zxid, digest)) != (zxid, digest) {
-            self.expect_committed(zxid, "a member's commit mark");
+            self.expect_stored(zxid, "a member's commit mark");
             let first = *self.digests.entry(zxid).or_insert(digest);
             assert_eq!(first, digest, "member {id} differs from the others at {zxid}");
         }
@@ -208,7 +301,19 @@ impl Ledger {
     }
 
     pub fn on_installed(&mut self, id: MemberId, zxid: Zxid) {
-        self.disks[id].last = zxid;
+        self.notice_restore(zxid);
+        let before = std::mem::replace(&mut self.disks[id].last, zxid);
+        self.disks[id].is_refilling |= zxid < before && self.restores.contains_key(&before);
+    }
+
+    /// Only a restore puts a zxid on a disk with no transaction.
+    fn notice_restore(&mut self, zxid: Zxid) {
+        if let Some(Epoch { txns, .. }) = self.epochs.get(&zxid.epoch())
+            && zxid.next().is_none()
+            && self.index(zxid) >= txns.len()
+        {
+            self.restores.insert(zxid, decode(txns.last().expect("it had a marker")).0.header.zxid);
+        }
     }
 
     pub fn on_harmed(&mut self, id: MemberId) {
@@ -227,15 +332,19 @@ impl Ledger {
         floor: Option<Zxid>,
     ) -> bool {
         let (last, epoch) = (recovered.log.durable(), recovered.promise.epoch);
+        // A write that was cut short may have landed all the same, and so may an installation.
+        recovered.tail.iter().for_each(|batch| _ = self.learn(&batch.txns));
+        self.notice_restore(last);
         let had = self.disks[id].last;
+        let was_revoked = self.restores.contains_key(&had) && recovered.promise.blank_until > had;
+        self.disks[id].is_refilling |= was_revoked;
         let owed = self.shared(self.shared(had, floor.unwrap_or(had)), self.committed);
-        let is_whole = !self.shape.log_settings(id).enabled || self.holds(last, owed);
+        let is_whole =
+            !self.shape.log_settings(id).enabled || self.holds(last, owed) || was_revoked;
         assert!(is_whole, "member {id} had {owed} on disk, and restarts at {last}");
         assert!(epoch >= last.epoch(), "member {id} has {last}, but has promised only {epoch}");
         self.on_promised(id, epoch);
         (self.disks[id].last, self.disks[id].is_harmed) = (last, false);
-        // A write that was cut short may have landed all the same.
-        recovered.tail.iter().for_each(|batch| _ = self.learn(&batch.txns));
         floor.is_some() && !self.holds(last, had)
     }
 }

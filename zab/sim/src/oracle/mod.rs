@@ -7,12 +7,12 @@ mod ledger;
 mod model;
 
 use zabra_engine::state::State;
-use zabra_engine::txn::{Change, Txn};
+use zabra_engine::txn::{Change, Header, Txn};
 use zabra_proto::jute::{Put, Reader};
-use zabra_proto::{ErrorCode, SessionId, Zxid};
+use zabra_proto::{ErrorCode, SessionId, Stat, Zxid};
 use zabra_zab::{MemberId, Replica};
 
-use self::ledger::Ledger;
+use self::ledger::{Entry, Ledger};
 pub use self::model::{Model, WatchKind};
 use crate::cluster::ByMember;
 use crate::{Call, Count, Counts, Reply, Shape, Ticket};
@@ -58,9 +58,14 @@ impl Oracle {
     }
 
     pub fn on_step(&mut self, id: MemberId, replica: &Replica, counts: &mut Counts) {
-        for txn in self.ledger.on_step(id, replica, counts) {
-            let txn = zabra_engine::txn::split(&txn).next().and_then(Result::ok);
-            self.on_committed(txn.expect("it decoded when it was written"), counts);
+        for entry in self.ledger.on_step(id, replica, counts) {
+            match entry {
+                Entry::Txn(txn) => self.on_committed(ledger::decode(&txn).0, counts),
+                Entry::Restore(zxid) => {
+                    counts[Count::Restores] += 1;
+                    self.model.restore(zxid);
+                }
+            }
         }
         counts[Count::StagingSteps] += u64::from(replica.state().is_staging());
         if self.corrupted != Some(id) {
@@ -77,6 +82,7 @@ impl Oracle {
                 let is_stale = change == Change::Failed { error: ErrorCode::SessionMoved };
                 counts[Count::StaleWrites] += u64::from(is_stale);
                 self.on_write_committed(txn, is_stale);
+                self.check_reconfig(header, change, counts);
             }
             Change::OpenSession { .. } => self.model.open_session(header.session),
             Change::ResumeSession { .. } => {
@@ -100,6 +106,44 @@ impl Oracle {
         assert!(is_in_turn, "{ticket:?} takes effect before {follows:?}, which was sent first");
         let body = self.model.write(&header, &call.clone(), is_stale);
         self.sent[ticket.0 as usize - 1].effect = Some(Reply { zxid: header.zxid, body });
+    }
+
+    /// Whether a change is refused depends on the moment. What it comes to does not.
+    fn check_reconfig(&mut self, header: Header, change: Change, counts: &mut Counts) {
+        let Sent { call, effect, .. } = &mut self.sent[header.xid as usize - 1];
+        let (Call::Reconfig(edit), Some(Reply { body: body @ Ok(_), .. })) = (call, effect) else {
+            return;
+        };
+        let Header { zxid, time, .. } = header;
+        let is_current = self.ledger.membership_before(zxid) == &edit.from;
+        *body = match change {
+            Change::Reconfig { config } => {
+                assert!(is_current, "{zxid} changes another membership than was named");
+                let text = format!("{}version={:x}", edit.to.lines(), zxid.0);
+                assert_eq!(str::from_utf8(config), Ok(&*text), "the membership of {zxid}");
+                counts[Count::GroupedReconfigs] += u64::from(text.contains("group"));
+                let (version, aversion, data_length) = (-1, -1, config.len() as i32);
+                let stat = Stat {
+                    mzxid: zxid,
+                    mtime: time,
+                    version,
+                    aversion,
+                    data_length,
+                    ..Stat::default()
+                };
+                Ok(std::mem::take(Vec::new().put(config).put(stat)))
+            }
+            Change::Failed { error } => {
+                counts[Count::RefusedReconfigs] += 1;
+                match error {
+                    ErrorCode::BadVersion => assert!(!is_current, "{zxid} refuses the version"),
+                    ErrorCode::ReconfigInProgress | ErrorCode::NewConfigNoQuorum => {}
+                    error => panic!("a sound reconfig fails with {error:?}"),
+                }
+                Err(error)
+            }
+            change => panic!("a reconfig comes to {change:?}"),
+        };
     }
 
     pub fn on_call(

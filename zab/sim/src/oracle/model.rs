@@ -8,7 +8,7 @@ use zabra_proto::ErrorCode::{self, *};
 use zabra_proto::jute::Put;
 use zabra_proto::{EventType, MultiHeader, OpCode, SessionId, Stat, Zxid};
 
-use crate::{Call, Op};
+use crate::{Call, Op, RESTORED};
 
 type Body = Result<Vec<u8>, ErrorCode>;
 
@@ -133,6 +133,7 @@ impl Model {
         match call {
             Call::Write(op) => self.apply(header, op, &mut body)?,
             Call::Multi(ops) => self.apply_all(header, ops, &mut body),
+            Call::Reconfig(_) => {}
             _ => self.close_session(header),
         }
         Ok(body)
@@ -237,6 +238,14 @@ impl Model {
         for path in owned.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             self.add_or_remove(zxid, &path, None);
         }
+    }
+
+    /// The backup holds one node, and no sessions.
+    pub fn restore(&mut self, zxid: Zxid) {
+        let paths: Vec<_> = self.latest().map(|(path, _)| path.clone()).collect();
+        paths.iter().for_each(|path| self.push(zxid, path, None));
+        ["/", RESTORED].iter().for_each(|path| self.push(zxid, path, Some(Node::default())));
+        self.sessions.values_mut().for_each(|session| _ = session.ended_at.get_or_insert(i64::MAX));
     }
 
     /// Notes that a request which was sent at `wall_ms` has been answered.
