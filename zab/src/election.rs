@@ -148,6 +148,11 @@ pub fn with_self(member: &Member, others: impl Iterator<Item = Backer>) -> Vec<B
 pub fn suffices(member: &Member, backers: &[Backer]) -> bool {
     let is_founding = backers.iter().all(|backer| backer.last == Zxid::ZERO);
     let trusts_blank = !is_founding || member.settings.creates_data || member.is_alone();
+    // A member that is half filled may have come only as far as some earlier membership.
+    let may_be_outdated = member.settings.is_dynamic()
+        && member.journal.committed() > Zxid::ZERO
+        && backers.iter().all(|backer| backer.blank);
+    let trusts_blank = trusts_blank && !may_be_outdated;
     let is_first_start = is_founding
         && trusts_blank
         && (member.no_history_since)

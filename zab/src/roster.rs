@@ -85,7 +85,7 @@ impl Memberships {
         &self.roster
     }
 
-    /// What peers may be told. Files are no proof, since they may be another ensemble's.
+    /// What peers may be told. Files alone are no proof, since they may be another ensemble's.
     pub fn proven(&self) -> Option<&Arc<Membership>> {
         self.proven.as_ref()
     }
@@ -103,7 +103,12 @@ impl Memberships {
 
     /// The transaction `zxid` has set the config node to `text`.
     pub fn on_logged(&mut self, zxid: Zxid, text: &[u8]) {
-        self.logged.extend(self.parse(text).filter(|membership| membership.version == zxid));
+        let Some(membership) = self.parse(text).filter(|one| one.version == zxid) else { return };
+        // The files are written after the commit, and may know of it when the log's mark does not.
+        if self.files.as_ref() == Some(&membership) {
+            return self.on_proven(membership);
+        }
+        self.logged.push(membership);
         self.settle();
     }
 

@@ -7,7 +7,7 @@ use zabra_zab::{Body, Channel, Fault, Input, MemberId};
 use crate::disk::FakeDisk;
 use crate::network::CHANNELS;
 use crate::process::Pace;
-use crate::{Changes, Cluster, Count, Damage, Mishap, Verdict};
+use crate::{Cluster, Count, Damage, Mishap, Verdict};
 
 /// Processes.
 impl Cluster {
@@ -114,11 +114,7 @@ impl Cluster {
         note!(self, "{id} gets an empty disk");
         self.counts[Count::Wipes] += 1;
         self.machines[id].disk = FakeDisk::default();
-        self.machines[id].batches = Default::default();
-        self.oracle.ledger.on_wiped(id);
-        if self.shape.changes == Changes::ByReconfig {
-            self.provision(id);
-        }
+        self.on_emptied(id);
     }
 }
 

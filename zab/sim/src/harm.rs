@@ -130,9 +130,14 @@ impl Cluster {
         self.machines[id].write_fault = Some(fault);
     }
 
-    /// Whether the member has all that it has vouched for, and is not about to lose any.
+    /// Whether the member has lost no data that it has yet to get back, and is not about to.
+    pub(crate) fn is_sound(&self, id: MemberId) -> bool {
+        !self.oracle.ledger.is_harmed(id) && self.machines[id].write_fault.is_none()
+    }
+
+    /// Whether it is sound, and has all that it has vouched for.
     pub(crate) fn is_whole(&self, id: MemberId) -> bool {
-        self.oracle.ledger.is_whole(id) && self.machines[id].write_fault.is_none()
+        self.oracle.ledger.is_filled(id) && self.is_sound(id)
     }
 
     /// With one copy gone already, harm to another may lose writes that were acknowledged.
@@ -140,6 +145,7 @@ impl Cluster {
         let is_spared = |id| self.machines[id].write_fault.is_none();
         self.can_spare(victim)
             && !self.operator.is_rolling()
+            && !self.may_revoke()
             && !self.oracle.ledger.has_rested_on(victim)
             && self.memberships_in_play().flat_map(|one| one.voters()).all(|id| self.is_whole(id))
             && self.shape.members().all(is_spared)

@@ -17,6 +17,8 @@ pub(crate) struct Operator {
     asked: Vec<Edit>,
     /// The files of the last rolling restart, and who has yet to get them.
     roll: Option<(Membership, Vec<MemberId>)>,
+    /// Where the last backup was to go.
+    restored: Option<Zxid>,
 }
 
 impl Operator {
@@ -60,6 +62,15 @@ impl Cluster {
         self.machines[id].files = lines.parse().expect("the lines are well formed");
     }
 
+    /// A server with no data takes its files at their word, so they must name the present members.
+    pub(crate) fn on_emptied(&mut self, id: MemberId) {
+        self.oracle.ledger.on_wiped(id);
+        self.machines[id].batches = Default::default();
+        if self.shape.changes == Changes::ByReconfig {
+            self.provision(id);
+        }
+    }
+
     /// Nothing waits for the files, so a crash may leave them behind.
     pub(crate) fn on_roster(&mut self, id: MemberId, roster: &Roster) {
         if self.shape.changes == Changes::ByReconfig {
@@ -100,7 +111,7 @@ impl Cluster {
 
     /// Whether the others are a quorum, whichever membership they go by.
     pub(crate) fn can_spare(&self, id: MemberId) -> bool {
-        let members = self.shape.members().filter(|&one| self.oracle.ledger.is_whole(one));
+        let members = self.shape.members().filter(|&one| self.oracle.ledger.is_filled(one));
         let believed = members.filter_map(|one| self.replica(one));
         let believed = believed.flat_map(|replica| replica.roster().memberships());
         self.memberships_in_play().chain(believed).all(|one| one.is_quorum(|voter| voter != id))
@@ -125,11 +136,9 @@ impl Cluster {
             1 => self.with_groups(),
             _ => self.any_membership(),
         };
-        // Nobody can tell that a disk has rotted, but such a membership could not outlive that.
-        if to.is_quorum(|id| {
-            self.is_whole(id)
-                || !self.machines[id].is_damaged && self.machines[id].write_fault.is_none()
-        }) {
+        // Nobody can tell that a disk has rotted, but some memberships could not outlive that.
+        let is_sound = |id| self.is_sound(id);
+        if self.shape.members().all(is_sound) || to.is_quorum(|id| self.is_whole(id)) {
             self.reconfigure(client, to);
         }
     }
@@ -227,7 +236,14 @@ impl Cluster {
         let backup =
             State::import(Zxid::new(epoch, 7), [], [(RESTORED.as_bytes(), Meta::default(), body)]);
         let restoration = Restoration::new(point, backup.expect("it has a parent"), [7; 16]);
+        self.operator.restored = Some(zxid);
         self.give(id, [Input::Restore(Box::new(restoration.expect("the backup is sound")))]);
         Some(zxid)
+    }
+
+    /// Whether some member may have to undo a restore, and so be without its data for a while.
+    pub(crate) fn may_revoke(&self) -> bool {
+        let is_open = |point| self.in_service().any(|id| self.last_on_disk(id) <= point);
+        self.operator.restored.is_some_and(is_open)
     }
 }

@@ -57,11 +57,10 @@ impl Cluster {
         }
         let (store, recovered) =
             opened.unwrap_or_else(|error| panic!("member {id} cannot restart: {error}"));
-        let Machine { batches, disk, .. } = &mut self.machines[id];
         if recovered.damage.is_some() {
-            *batches = Default::default();
-            self.oracle.ledger.on_wiped(id);
+            self.on_emptied(id);
         }
+        let Machine { batches, disk, .. } = &mut self.machines[id];
         let floor = batches.excuse_tail(disk);
         let is_replaceable = self.oracle.ledger.is_replaceable(id) && !self.operator.has_acted();
         if self.oracle.ledger.on_recovered(id, &recovered, floor) {

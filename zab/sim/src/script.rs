@@ -3,7 +3,7 @@
 use zabra_proto::{ErrorCode, EventType, Zxid};
 use zabra_zab::{MemberId, Mode, Roster, Stance, Status};
 
-use crate::{Call, ClientId, Cluster, Habit, Reply, SESSION_TIMEOUT, Ticket};
+use crate::{Call, Changes, ClientId, Cluster, Habit, Reply, SESSION_TIMEOUT, Ticket};
 
 /// Members.
 impl Cluster {
@@ -28,9 +28,11 @@ impl Cluster {
         let leader = self.leader()?;
         let is_well = |id| self.is_awake(id) && !self.machines[id].disk_hangs;
         let (epoch, mut serving) = (self.status(leader).epoch, Vec::new());
-        for id in
-            self.shape.members().filter(|&id| is_well(id) && self.network.is_clear(id, leader))
-        {
+        let can_reach = |id| {
+            self.network.is_clear(id, leader)
+                && (self.shape.changes != Changes::ByFiles || self.would_link(id, leader))
+        };
+        for id in self.shape.members().filter(|&id| is_well(id) && can_reach(id)) {
             let replica = self.replica(id)?;
             let serves = replica.mode() != Mode::Looking && replica.status().epoch == epoch;
             (serves && replica.state().committed() >= committed).then_some(())?;

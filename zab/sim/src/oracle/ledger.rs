@@ -85,9 +85,14 @@ impl Ledger {
         self.disks[id].last
     }
 
-    /// Whether it has caught up with a leader since it got its disk, and still has that.
-    pub fn is_whole(&self, id: MemberId) -> bool {
-        self.disks[id].is_filled && !self.disks[id].is_harmed
+    /// Whether it has caught up with a leader since it got its disk.
+    pub fn is_filled(&self, id: MemberId) -> bool {
+        self.disks[id].is_filled
+    }
+
+    /// Whether it has lost data that it has yet to get back, whether or not it knows.
+    pub fn is_harmed(&self, id: MemberId) -> bool {
+        self.disks[id].is_harmed || self.disks[id].is_refilling
     }
 
     /// The latest that is committed.
