@@ -1,0 +1,1 @@
+"""Runs systems that depend on ZooKeeper, unmodified, on stock and on Zabra."""

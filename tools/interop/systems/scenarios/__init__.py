@@ -1,0 +1,1 @@
+"""What is done with each system. A scenario has the loopback ports to itself."""
