@@ -183,7 +183,11 @@ impl<D: Disk> Store<D> {
 
     fn install(&self, segment: u64) -> Result<Done, StoreError> {
         let (name, snapshot) = self.adopt(&self.incoming(), segment)?;
-        self.remove_snapshots_before(name)?;
+        // If nothing has been logged since an earlier installation, that one may have a higher name.
+        for other in self.snapshots()?.into_iter().filter(|&other| other != name) {
+            self.remove(&self.snapshot_path(other))?;
+        }
+        self.disk.flush(&self.data_dir).map_err(StoreError::io(&self.data_dir))?;
         for older in self.segments()?.into_iter().filter(|&older| older < segment) {
             self.remove(&self.segment_path(older))?;
         }
@@ -239,9 +243,9 @@ impl<D: Disk> Store<D> {
         for (segment, count) in purged.zip(0..) {
             let (file, spare) =
                 (self.segment_path(segment), self.log_dir.join(names::spare(segment)));
-            match count < room {
-                true => self.disk.rename(&file, &spare).map_err(StoreError::io(&file))?,
-                false => self.remove(&file)?,
+            // An installation may have removed it meanwhile.
+            if count >= room || self.disk.rename(&file, &spare).is_err() {
+                self.remove(&file)?;
             }
         }
         Ok(first_kept)
