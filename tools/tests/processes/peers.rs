@@ -132,7 +132,12 @@ fn a_server_that_is_not_a_member_is_kept_out() {
 
 #[test]
 fn members_that_list_themselves_as_the_wildcard_outlast_a_restart_of_the_lowest_id() {
-    let mut cluster = Cluster::prepare(Cores::OneThread, &["participant"; 3], "");
+    // Reconfiguration spreads the first leader's own line to the others.
+    ["", "reconfigEnabled=true"].into_iter().for_each(restart_members_of_wildcards);
+}
+
+fn restart_members_of_wildcards(config: &str) {
+    let mut cluster = Cluster::prepare(Cores::OneThread, &["participant"; 3], config);
     for index in 0..3 {
         let line = cluster.server_line(index, "0.0.0.0", "participant");
         cluster[index].configure(&line);
