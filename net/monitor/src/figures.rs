@@ -11,7 +11,7 @@ use zabra_config::{Config, Security};
 use zabra_engine::Time;
 use zabra_engine::front::Report;
 use zabra_engine::state::QuotaTotals;
-use zabra_zab::{Clock, Mode, Phase, Summary};
+use zabra_zab::{Clock, Mode, Phase, Samples, Summary};
 
 use crate::recent::Percentiles;
 
@@ -88,8 +88,10 @@ pub struct Process {
 }
 
 /// How the admin server's snapshots, or its restores, have gone.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Backups {
+    /// Of those that succeeded, in microseconds.
+    pub times: Samples,
     pub errors: u64,
     pub rate_limited: u64,
 }

@@ -18,7 +18,7 @@ use crate::{pipeline, settings};
 
 const LISTINGS: [&str; 4] = ["dump", "watch_summary", "watches", "watches_by_path"];
 const HAND_OVER_LIMIT: Duration = Duration::from_secs(10);
-const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A request, and who made it.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ fn if_serving<T>(found: Option<T>) -> Result<T, Refusal> {
 }
 
 impl Monitor {
-    pub(super) fn run_command(&self, name: &str, call: Call, _body: &mut dyn Read) -> Response {
+    pub(super) fn run_command(&self, name: &str, call: Call, body: &mut dyn Read) -> Response {
         let Some(command) = commands::find(name) else {
             return commands::answer(name, Err(Refusal::quiet(format!("Unknown command: {name}"))));
         };
@@ -44,6 +44,7 @@ impl Monitor {
                 Ok(response) => return response,
                 Err(refusal) => Err(refusal),
             },
+            "restore" => self.authorise(call, Method::POST).and_then(|_| self.restore(call, body)),
             "hand_over" => self.hand_over(call),
             _ if LISTINGS.contains(&command) => {
                 let answer = || commands::answer(command, self.fields(command, call.request));
@@ -129,23 +130,24 @@ impl Monitor {
     /// Answers once this member follows the new leader.
     fn hand_over(&self, call: Call) -> Result<Fields, Refusal> {
         let figures = self.authorise(call, Method::POST)?;
-        let successor =
-            ensemble::successor(&figures, parameter(call.request, "member").as_deref())?;
-        let epoch = figures.summary.epoch;
-        let mut leader = figures.summary.leader;
-        if leader != Some(successor) {
-            tracing::info!("{} asks that member {successor} lead", call.caller.address);
-            self.pipeline.post(pipeline::Mail::Input(Input::HandOver(successor)));
-            leader = self.poll(HAND_OVER_LIMIT, |summary| {
-                summary.leader.filter(|_| summary.epoch > epoch && summary.mode != Mode::Looking)
-            });
-        }
-        let reason = match leader {
-            Some(leader) if leader == successor => return Ok(object([("leader_id", leader)])),
-            Some(leader) => format!("member {leader} was elected instead"),
-            None => format!("member {successor} has not taken over within {HAND_OVER_LIMIT:?}"),
+        let next = ensemble::successor(&figures, parameter(call.request, "member").as_deref())?;
+        let failure = |what| {
+            let reason = format!("member {next} {what} within {HAND_OVER_LIMIT:?}");
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason)
         };
-        Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason))
+        if figures.summary.leader != Some(next) {
+            tracing::info!("{} asks that member {next} lead", call.caller.address);
+            let in_sync = self.poll(HAND_OVER_LIMIT, |summary| {
+                summary.learners.into_iter().find(|one| one.id == next && one.is_synced)
+            });
+            in_sync.ok_or(failure("has not caught up"))?;
+            self.pipeline.post(pipeline::Mail::Input(Input::HandOver(next)));
+            let taken_over = self.poll(HAND_OVER_LIMIT, |summary| {
+                summary.leader.filter(|&leader| leader == next && summary.mode != Mode::Looking)
+            });
+            taken_over.ok_or(failure("has not taken over"))?;
+        }
+        Ok(object([("leader_id", next)]))
     }
 
     pub(super) fn poll<T>(

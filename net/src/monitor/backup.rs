@@ -1,24 +1,27 @@
 //! The commands `snapshot` and `restore`. Both use ZooKeeper's format, so a backup fits either.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
+use zabra_engine::state::State;
 use zabra_engine::store::FileKind;
 use zabra_monitor::Backups;
-use zabra_monitor::commands::{self, Fields, Refusal};
+use zabra_monitor::commands::{self, Fields, Refusal, object};
 use zabra_monitor::http::{Content, Response, StatusCode, parameter, respond};
 use zabra_proto::Zxid;
-use zabra_zab::Input;
+use zabra_zab::{Input, Mode, Restoration};
 
 use super::admin::Call;
-use super::{Monitor, lock};
-use crate::pipeline;
+use super::{Monitor, host, lock};
+use crate::{clock, pipeline};
 
 /// How long the server may take to write a snapshot of its own, or to put a restored tree in place.
 const PATIENCE: Duration = Duration::from_secs(600);
+const LEAD_LIMIT: Duration = Duration::from_secs(10);
+const LEAD_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Lets one command of its kind run at a time, and not too often.
 #[derive(Default)]
@@ -29,7 +32,7 @@ pub struct Limiter {
 
 impl Limiter {
     pub fn counts(&self) -> Backups {
-        *lock(&self.counts)
+        lock(&self.counts).clone()
     }
 
     fn run<T>(
@@ -50,12 +53,17 @@ impl Limiter {
             let reason = "Too soon after the last one: see admin.rateLimiterIntervalInMS";
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, reason));
         };
-        *start = Some(Instant::now());
+        let start = start.insert(Instant::now());
         tracing::info!("{} asks for a {name}", caller.address);
-        work().inspect_err(|refusal| {
-            tracing::warn!("the {name} failed: {:?}", refusal.reason);
-            lock(&self.counts).errors += 1;
-        })
+        let outcome = work();
+        match &outcome {
+            Ok(_) => lock(&self.counts).times.add(start.elapsed().as_micros() as u64),
+            Err(refusal) => {
+                tracing::warn!("the {name} failed: {:?}", refusal.reason);
+                lock(&self.counts).errors += 1;
+            }
+        }
+        outcome
     }
 }
 
@@ -91,7 +99,7 @@ impl Monitor {
         let tree = self.tree().ok_or(failure("the pipeline does not answer"))?;
         let write = || -> io::Result<_> {
             let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-            let mut file = File::from(rustix::fs::open(&directory, flags, Mode::RUSR)?);
+            let mut file = File::from(rustix::fs::open(&directory, flags, 0o600.into())?);
             let mut sink = BufWriter::with_capacity(1 << 20, &file);
             zabra_zookeeper::write_snapshot(tree.view(), tree.cursor(), &mut sink)?;
             sink.flush()?;
@@ -118,5 +126,48 @@ impl Monitor {
         });
         let file = file.ok_or(failure("the snapshot has been purged already"))?;
         Ok((zxid, file.metadata().map_err(failure)?.len()))
+    }
+
+    pub(super) fn restore(&self, call: Call, body: &mut dyn Read) -> Result<Fields, Refusal> {
+        self.restores.run("restore", call, call.admin.restore_enabled, || {
+            // The file and the tree that is made from it are in memory together.
+            let mut body = body.take(host::available_memory() / 3);
+            let options = crate::takeover_options(&self.about.config);
+            let state = zabra_zookeeper::read_snapshot(&mut body, options).map_err(|problem| {
+                match body.limit() {
+                    0 => Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "Too large for this host's memory"),
+                    _ => failure(format!("The body is no ZooKeeper snapshot: {problem}")),
+                }
+            })?;
+            Ok(object([("last_zxid", self.install(state)?.0)]))
+        })
+    }
+
+    /// Makes this member the leader, and `backup` the state of every member.
+    fn install(&self, backup: State) -> Result<Zxid, Refusal> {
+        let (above, start) = (backup.zxid().epoch(), Instant::now());
+        let point = loop {
+            if let Some(Some(point)) = self.visit_replica(move |replica| replica.restore_point(above)) {
+                break point;
+            }
+            if start.elapsed() > LEAD_LIMIT {
+                let reason = "This member did not become the leader. Nothing has changed";
+                return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason));
+            }
+            self.pipeline.post(pipeline::Mail::Input(Input::Lead { above }));
+            std::thread::sleep(LEAD_INTERVAL);
+        };
+        let zxid = point.zxid;
+        let restoration = Restoration::new(point, backup, clock::random()).map_err(failure)?;
+        self.pipeline.post(pipeline::Mail::Input(Input::Restore(Box::new(restoration))));
+        let has_happened = self.poll(PATIENCE, |summary| {
+            let is_settled = summary.committed.epoch() > zxid.epoch() && summary.mode != Mode::Looking;
+            is_settled.then_some(summary.restored == Some(zxid))
+        });
+        match has_happened {
+            Some(true) => Ok(zxid),
+            Some(false) => Err(failure("An election came between. Nothing has changed")),
+            None => Err(failure("There is no quorum. The restore may yet take effect")),
+        }
     }
 }

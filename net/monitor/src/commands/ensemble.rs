@@ -124,7 +124,7 @@ pub fn successor(figures: &Figures, named: Option<&str>) -> Result<MemberId, Ref
         Some(leader) if !figures.leads_others() => {
             Err(conflict(format!("ask the leader, which is member {leader}")))
         }
-        _ if summary.learners.iter().any(|one| one.id == id && one.is_synced) => Ok(id),
-        _ => Err(conflict(format!("member {id} is down or still catching up"))),
+        _ if summary.learners.iter().any(|one| one.id == id) => Ok(id),
+        _ => Err(conflict(format!("member {id} does not follow this leader"))),
     }
 }

@@ -240,6 +240,7 @@ fn process(t: &mut Table, survey: &Survey) {
     t.add_each("zabra_thread_cpu_seconds_total", "Its rate is the load", "thread", times);
     t.add("snapshot_error_count", "Failed snapshot commands", counter(snapshots.errors));
     t.add("snapshot_rate_limited_count", "Those too soon", counter(snapshots.rate_limited));
+    t.add("restore_time", "Of restore commands, in ms", time(&restores.times));
     t.add("restore_error_count", "Failed restore commands", counter(restores.errors));
     t.add("restore_rate_limited_count", "Those too soon", counter(restores.rate_limited));
     t.add("zabra_audit_lines_lost_total", "To a slow or full disk", counter(survey.audit_lines_lost));

@@ -15,7 +15,8 @@ function scaled(number, units) {
   const [size, name] = units.findLast(([size]) => number >= size) ?? units[0];
   return number == null ? "–" : `${+(number / size).toPrecision(3)} ${name}`;
 }
-const latency = (micros) => scaled(micros, [[1, "µs"], [1e3, "ms"], [1e6, "s"]]);
+// The server times how long a request waits, and most reads do not.
+const latency = (micros) => (micros === 0 ? "no wait" : scaled(micros, [[1, "µs"], [1e3, "ms"], [1e6, "s"]]));
 const bytes = (count) => scaled(count, [[1, "B"], [1e3, "kB"], [1e6, "MB"], [1e9, "GB"]]);
 const age = (ms) => scaled(ms - (ms % 1000), [[1e3, "s"], [6e4, "min"], [36e5, "h"], [864e5, "days"]]);
 
@@ -118,7 +119,8 @@ function showActivity(now, before) {
   if (before) {
     const gained = (kind, field) => now[kind][field] - before[kind][field];
     rates.push(KINDS.map((kind) => gained(kind, "count") / seconds));
-    waits.push(KINDS.map((kind) => gained(kind, "total_us") / gained(kind, "count") || null));
+    const average = (kind) => Math.round(gained(kind, "total_us") / gained(kind, "count"));
+    waits.push(KINDS.map((kind) => (gained(kind, "count") ? average(kind) : null)));
   }
   [rates, waits].forEach((points) => points.splice(0, before ? points.length - POINTS - 1 : Infinity));
   chart("#rates", rates, whole, brief);

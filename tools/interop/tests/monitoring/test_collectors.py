@@ -79,7 +79,7 @@ def test_every_metric_in_the_rules_exists(collected):
     _, _, ask = collected
     [group] = ask("rules")["groups"]
     for rule in group["rules"]:
-        without_labels = re.sub(r"(by|on) ?\(.*?\)|\[\w+\]", "", rule["query"])
+        without_labels = re.sub(r"(count by|on) ?\(.*?\)|\[\w+\]", "", rule["query"])
         selectors = re.findall(r"\b(?!unless)[a-z_]+\b(?! ?\()(?:\{.*?\})?", without_labels)
         assert selectors
         assert [one for one in selectors if not values(ask, one)] == []

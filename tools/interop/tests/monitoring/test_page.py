@@ -92,9 +92,9 @@ def test_text_stays_text_and_a_phone_needs_no_scrolling_sideways(browser, tmp_pa
 
         # No field holds a client's text today. This is for the day that one does.
         browser.evaluate(f"""
-            const real = fetch, text = {SECRET!r};
-            const client = {{address: text, session: text, last_operation: text}};
-            const marked = (status) => Response.json({{...status, host: text, clients: [client]}});
+            const real = fetch, odd = {SECRET!r};
+            const client = {{address: odd, session: odd, last_operation: odd}};
+            const marked = (status) => Response.json({{...status, host: odd, clients: [client]}});
             fetch = async (url) => marked(await (await real(url)).json());
         """)
         wait_for("the text", lambda: browser.texts("#who, #clients .code") == [SECRET] * 3)

@@ -125,6 +125,24 @@ fn a_restore_brings_back_the_tree_of_the_backup_and_a_damaged_one_changes_nothin
 }
 
 #[test]
+fn a_backup_of_one_server_restores_a_whole_ensemble_through_a_follower() {
+    let (source, admin) = with_admin(Cores::OneThread, "");
+    source.connect().call(create("/kept", b"then")).ok();
+    let backup = admin.send(SNAPSHOT, BY_ADDRESS, b"").body;
+
+    let (cluster, admins) = ensemble_with_admin("");
+    let (leader, [follower, _]) = cluster.roles();
+    cluster[leader].connect().call(create("/lost", b"")).ok();
+    let restored = admins[follower].send(RESTORE, BY_ADDRESS, &backup);
+    assert_eq!(restored.status, 200, "{}", restored.text());
+    for member in &cluster.members {
+        let mut client = member.connect();
+        assert_eq!((client.sees("/kept"), client.sees("/lost")), (true, false));
+        assert_mentions(client.call(get("/zookeeper/config")).text(), &["server.3="]);
+    }
+}
+
+#[test]
 fn leadership_goes_to_the_named_member_and_clients_stay() {
     let (mut cluster, admins) = ensemble_with_admin("");
     let ask = |asked: usize, member: usize| {
