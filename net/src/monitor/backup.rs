@@ -133,12 +133,16 @@ impl Monitor {
             // The file and the tree that is made from it are in memory together.
             let mut body = body.take(host::available_memory() / 3);
             let options = crate::takeover_options(&self.about.config);
-            let state = zabra_zookeeper::read_snapshot(&mut body, options).map_err(|problem| {
-                match body.limit() {
-                    0 => Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "Too large for this host's memory"),
+            let state =
+                zabra_zookeeper::read_snapshot(&mut body, options).map_err(|problem| match body
+                    .limit()
+                {
+                    0 => Refusal::new(
+                        StatusCode::PAYLOAD_TOO_LARGE,
+                        "Too large for this host's memory",
+                    ),
                     _ => failure(format!("The body is no ZooKeeper snapshot: {problem}")),
-                }
-            })?;
+                })?;
             Ok(object([("last_zxid", self.install(state)?.0)]))
         })
     }
@@ -147,7 +151,9 @@ impl Monitor {
     fn install(&self, backup: State) -> Result<Zxid, Refusal> {
         let (above, start) = (backup.zxid().epoch(), Instant::now());
         let point = loop {
-            if let Some(Some(point)) = self.visit_replica(move |replica| replica.restore_point(above)) {
+            if let Some(Some(point)) =
+                self.visit_replica(move |replica| replica.restore_point(above))
+            {
                 break point;
             }
             if start.elapsed() > LEAD_LIMIT {
@@ -161,7 +167,8 @@ impl Monitor {
         let restoration = Restoration::new(point, backup, clock::random()).map_err(failure)?;
         self.pipeline.post(pipeline::Mail::Input(Input::Restore(Box::new(restoration))));
         let has_happened = self.poll(PATIENCE, |summary| {
-            let is_settled = summary.committed.epoch() > zxid.epoch() && summary.mode != Mode::Looking;
+            let is_settled =
+                summary.committed.epoch() > zxid.epoch() && summary.mode != Mode::Looking;
             is_settled.then_some(summary.restored == Some(zxid))
         });
         match has_happened {

@@ -14,7 +14,9 @@ def _stock_jars():
     if not jars.exists():
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
         pom = Path(__file__).with_name("pom.xml")
-        subprocess.run(["mvn", "-B", "-q", "-f", pom, goal, f"-DoutputDirectory={jars}"], check=True)
+        subprocess.run(
+            ["mvn", "-B", "-q", "-f", pom, goal, f"-DoutputDirectory={jars}"], check=True
+        )
     return f"{programs.STOCK_JARS}:{jars}/*"
 
 

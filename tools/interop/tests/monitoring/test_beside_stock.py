@@ -119,10 +119,7 @@ def assert_same_names(theirs, ours):
 
 
 def test_mntr_has_the_same_keys_and_the_same_counts(pairs):
-    counts = """server_state znode_count watch_count ephemerals_count global_sessions local_sessions
-        num_alive_connections peer_state quorum_size learners synced_followers synced_observers
-        app0_quota_count_limit_per_namespace app0_quota_count_usage_per_namespace
-        app0_quota_bytes_limit_per_namespace app0_quota_bytes_usage_per_namespace""".split()
+    counts = ["server_state", "znode_count", "watch_count", "ephemerals_count", "global_sessions", "local_sessions", "num_alive_connections", "peer_state", "quorum_size", "learners", "synced_followers", "synced_observers", "app0_quota_count_limit_per_namespace", "app0_quota_count_usage_per_namespace", "app0_quota_bytes_limit_per_namespace", "app0_quota_bytes_usage_per_namespace"]
     for theirs, ours in both(pairs, mntr):
         # Stock counts a write on every member, and Zabra on the one that the client asked.
         local = [name for name in theirs if "write_per_namespace" not in name or name in ours]
@@ -142,8 +139,7 @@ def test_the_list_of_commands_is_the_same(pairs):
 
 @pytest.mark.parametrize(
     "command",
-    """ruok srst crst orst srvr stat conf cons dirs envi hash isro lead lsnp obsr voting_view wchc
-    wchp wchs zabstate gtmk stmk stmk?traceMask=x stmk?traceMask=306 nonsense""".split(),
+    ["ruok", "srst", "crst", "orst", "srvr", "stat", "conf", "cons", "dirs", "envi", "hash", "isro", "lead", "lsnp", "obsr", "voting_view", "wchc", "wchp", "wchs", "zabstate", "gtmk", "stmk", "stmk?traceMask=x", "stmk?traceMask=306", "nonsense"],
 )
 def test_commands_have_the_same_fields(pairs, command):
     for (status, theirs), (our_status, ours) in both(pairs, lambda c, m: c.command(m, command)):
