@@ -17,7 +17,8 @@ use super::{Monitor, TOO_MANY_LISTINGS};
 use crate::{pipeline, settings};
 
 const LISTINGS: [&str; 4] = ["dump", "watch_summary", "watches", "watches_by_path"];
-const HAND_OVER_LIMIT: Duration = Duration::from_secs(10);
+const HAND_OVER_ATTEMPTS: usize = 10;
+const HAND_OVER_INTERVAL: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A request, and who made it.
@@ -127,29 +128,24 @@ impl Monitor {
         })
     }
 
-    /// Answers once this member follows the new leader.
+    /// Answers once this member serves under the new leader.
     fn hand_over(&self, call: Call) -> Result<Fields, Refusal> {
         let figures = self.authorise(call, Method::POST)?;
         let next = ensemble::successor(&figures, parameter(call.request, "member").as_deref())?;
-        let failure = |what| {
-            let reason = format!("member {next} {what} within {HAND_OVER_LIMIT:?}");
-            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason)
-        };
-        if figures.summary.leader != Some(next) {
-            tracing::info!("{} asks that member {next} lead", call.caller.address);
-            let in_sync = self.poll(HAND_OVER_LIMIT, |summary| {
-                summary.learners.into_iter().find(|one| one.id == next && one.is_synced)
-            });
-            in_sync.ok_or(failure("has not caught up"))?;
+        tracing::info!("{} asks that member {next} lead", call.caller.address);
+        // It may still be catching up, or lose the election.
+        let leader = (0..HAND_OVER_ATTEMPTS).find_map(|_| {
             self.pipeline.post(pipeline::Mail::Input(Input::HandOver(next)));
-            let taken_over = self.poll(HAND_OVER_LIMIT, |summary| {
+            self.poll(HAND_OVER_INTERVAL, |summary| {
                 summary.leader.filter(|&leader| leader == next && summary.mode != Mode::Looking)
-            });
-            taken_over.ok_or(failure("has not taken over"))?;
-        }
-        Ok(object([("leader_id", next)]))
+            })
+        });
+        let reason = format!("member {next} has not taken over: it may be down or catching up");
+        let leader = leader.ok_or(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason))?;
+        Ok(object([("leader_id", leader)]))
     }
 
+    /// For what the replica does in its own time.
     pub(super) fn poll<T>(
         &self,
         limit: Duration,

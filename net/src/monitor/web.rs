@@ -88,9 +88,13 @@ impl Visit {
         http::converse(stream, |request, body| {
             self.pass.begin_work();
             let mut response = (self.handler)(caller, request, body);
-            // A stream is a backup, which takes long, holds no memory and is not to be cut.
-            if let Content::Bytes(bytes) = response.body() {
-                self.pass.end_work(bytes.len());
+            match response.body() {
+                Content::Bytes(bytes) => self.pass.end_work(bytes.len()),
+                // A backup takes long and holds no memory, so it keeps its place to the end.
+                Content::Stream { .. } => {
+                    let close = HeaderValue::from_static("close");
+                    response.headers_mut().insert(header::CONNECTION, close);
+                }
             }
             if is_secure {
                 let policy = HeaderValue::from_static(STRICT_TRANSPORT);

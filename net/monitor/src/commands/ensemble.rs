@@ -109,7 +109,7 @@ fn address_set(addresses: &[Address], port: Port) -> Fields {
     })
 }
 
-/// The member that `named` names, if this one can hand leadership to it.
+/// The member that `named` names, unless it is plain that it cannot lead.
 pub fn successor(figures: &Figures, named: Option<&str>) -> Result<MemberId, Refusal> {
     let bad = |reason: String| Refusal::new(StatusCode::BAD_REQUEST, reason);
     let conflict = |reason: String| Refusal::new(StatusCode::CONFLICT, reason);
@@ -117,14 +117,14 @@ pub fn successor(figures: &Figures, named: Option<&str>) -> Result<MemberId, Ref
     let id =
         id.ok_or(bad("name the next leader by the N of its server.N line: ?member=N".into()))?;
     let summary = &figures.summary;
-    match summary.leader {
-        _ if figures.is_standalone() => Err(conflict("this server is standalone".into())),
-        _ if !summary.roster.latest().votes(id) => Err(bad(format!("member {id} is no voter"))),
-        Some(leader) if leader == id => Ok(id),
-        Some(leader) if !figures.leads_others() => {
-            Err(conflict(format!("ask the leader, which is member {leader}")))
-        }
-        _ if summary.learners.iter().any(|one| one.id == id) => Ok(id),
-        _ => Err(conflict(format!("member {id} does not follow this leader"))),
+    let follows = summary.learners.iter().any(|one| one.id == id);
+    if figures.is_standalone() {
+        Err(conflict("this server is standalone".into()))
+    } else if !summary.roster.latest().votes(id) {
+        Err(bad(format!("member {id} is no voter")))
+    } else if figures.leads_others() && summary.leader != Some(id) && !follows {
+        Err(conflict(format!("member {id} does not follow this leader")))
+    } else {
+        Ok(id)
     }
 }

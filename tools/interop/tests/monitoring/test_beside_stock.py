@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import ExitStack
+from itertools import chain
 
 import pytest
 
@@ -15,11 +16,17 @@ pytestmark = pytest.mark.usefixtures("_stock_has_http")
 WITHOUT_COUNTERPART = re.compile(
     r"""(_proc_|processor|commitproc|process_time|prep_time|session_queue|_committed_time|jvm_|netty
     |learner_(handler|commit|proposal)|dead_watcher|packet_(get_children_)?cache|outstanding_changes
-    |request_(commit|throttle)|stale_re|inflight_|startup_|socket_closing|token_deficit|(^|\d_)ack_
-    |proposal_ack_creation|(^|_)ack_latency$(?<!quorum_ack_latency)|cnxn_closed|disloyal
-    |insecure_admin|observer_sync_time|quota_exceeded_error)""",
+    |request_(commit|throttle)|stale_re|inflight_|startup_|socket_closing|token_deficit
+    |proposal_ack_creation|cnxn_closed|disloyal|insecure_admin
+    |(?<!quorum_)ack_latency|observer_sync_time|quota_exceeded_error)""",
     re.VERBOSE,
 )
+COUNTS = """server_state znode_count watch_count ephemerals_count global_sessions local_sessions
+    num_alive_connections peer_state quorum_size learners synced_followers synced_observers
+    app0_quota_count_limit_per_namespace app0_quota_count_usage_per_namespace
+    app0_quota_bytes_limit_per_namespace app0_quota_bytes_usage_per_namespace"""
+COMMANDS = """ruok srst crst orst srvr stat conf cons dirs envi hash isro lead lsnp obsr voting_view
+    wchc wchp wchs zabstate gtmk stmk stmk?traceMask=x stmk?traceMask=306 nonsense"""
 # Each on its line, these differ between any two runs.
 VARYING = [
     (r"3\.9\.5-[\w.-]+, built on \d{4}-\d\d-\d\d \d\d:\d\d UTC", "VERSION"),
@@ -119,7 +126,7 @@ def assert_same_names(theirs, ours):
 
 
 def test_mntr_has_the_same_keys_and_the_same_counts(pairs):
-    counts = ["server_state", "znode_count", "watch_count", "ephemerals_count", "global_sessions", "local_sessions", "num_alive_connections", "peer_state", "quorum_size", "learners", "synced_followers", "synced_observers", "app0_quota_count_limit_per_namespace", "app0_quota_count_usage_per_namespace", "app0_quota_bytes_limit_per_namespace", "app0_quota_bytes_usage_per_namespace"]
+    counts = COUNTS.split()
     for theirs, ours in both(pairs, mntr):
         # Stock counts a write on every member, and Zabra on the one that the client asked.
         local = [name for name in theirs if "write_per_namespace" not in name or name in ours]
@@ -137,10 +144,7 @@ def test_the_list_of_commands_is_the_same(pairs):
         assert all("hand_over" in line for line in set(ours) - set(theirs))
 
 
-@pytest.mark.parametrize(
-    "command",
-    ["ruok", "srst", "crst", "orst", "srvr", "stat", "conf", "cons", "dirs", "envi", "hash", "isro", "lead", "lsnp", "obsr", "voting_view", "wchc", "wchp", "wchs", "zabstate", "gtmk", "stmk", "stmk?traceMask=x", "stmk?traceMask=306", "nonsense"],
-)
+@pytest.mark.parametrize("command", COMMANDS.split())
 def test_commands_have_the_same_fields(pairs, command):
     for (status, theirs), (our_status, ours) in both(pairs, lambda c, m: c.command(m, command)):
         assert (our_status, shape(ours)) == (status, shape(theirs))
@@ -151,7 +155,7 @@ def test_dump_has_the_same_ephemerals(pairs):
     for theirs, ours in both(pairs, lambda cluster, member: cluster.command(member, "dump")[1]):
         assert list(ours) == list(theirs)
         for field in list(ours)[:2]:
-            listed = [sorted(sum(side[field].values(), [])) for side in [ours, theirs]]
+            listed = [sorted(chain(*side[field].values())) for side in [ours, theirs]]
             assert layout(str(listed[0])) == layout(str(listed[1]))
 
 

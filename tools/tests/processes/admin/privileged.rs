@@ -149,17 +149,17 @@ fn leadership_goes_to_the_named_member_and_clients_stay() {
         admins[asked].send(&format!("{HAND_OVER}?member={}", member + 1), BY_ADDRESS, b"")
     };
     let mut clients = [0, 1, 2].map(|index| cluster[index].connect());
-    for _ in 0..3 {
-        let (leader, [next, _]) = cluster.roles();
-        assert_eq!(ask(leader, next).json()["leader_id"], next + 1);
+    for round in 0..3 {
+        let (leader, [next, third]) = cluster.roles();
+        let answer = ask([leader, next, third][round], next);
+        assert_eq!(answer.json()["leader_id"], next + 1, "{}", answer.text());
         assert_eq!(cluster.roles().0, next);
         clients.iter_mut().for_each(|client| _ = client.call(set("/", b"")).ok());
     }
 
-    let (leader, [follower, dead]) = cluster.roles();
+    let (leader, [_, dead]) = cluster.roles();
     assert_eq!(ask(leader, leader).status, 200);
     assert_eq!(ask(leader, 8).status, 400);
-    assert_mentions(&ask(follower, dead).text(), &[&format!("which is member {}", leader + 1)]);
     cluster[dead].kill();
     wait_until("it to be missed", || admins[leader].metric("synced_followers") == 1.0);
     assert_eq!(ask(leader, dead).status, 409);
