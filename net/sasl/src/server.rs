@@ -21,7 +21,8 @@ enum Mechanism {
 }
 
 impl Acceptor {
-    /// `super_password` replaces that of `user_super`, if the section has that user.
+    /// `super_password` replaces that of `user_super`, if the section has that user. An empty
+    /// one, as templates leave, does not: it would let anybody in as `super`.
     pub fn for_clients(
         jaas: &Jaas,
         section: &str,
@@ -29,7 +30,7 @@ impl Acceptor {
         super_password: Option<&str>,
     ) -> Result<Acceptor, SetupError> {
         let mut mechanism = Mechanism::new(jaas, section, digest::CLIENTS)?;
-        if let Some(password) = super_password {
+        if let Some(password) = super_password.filter(|password| !password.is_empty()) {
             if let Mechanism::Digest(users) = &mut mechanism
                 && let Some(listed) = users.passwords.get_mut("super")
             {
@@ -210,6 +211,22 @@ mod tests {
         let peer = log_in(Initiator::for_peer(&jaas(), "Both").unwrap(), &peers).unwrap();
         assert!(peer.name == "zk" && peer.may_be_peer(|_| false));
         assert!(log_in(Initiator::for_client(&jaas(), "Both").unwrap(), &peers).is_err());
+    }
+
+    #[test]
+    fn an_empty_super_password_replaces_nothing() {
+        let logs_in = |setting, password| {
+            let text = format!(
+                "Both {{ org.apache.zookeeper.server.auth.DigestLoginModule required
+                user_super=listed username=super password='{password}'; }};"
+            );
+            let jaas = Jaas::parse(Path::new("jaas.conf"), &text).unwrap();
+            let naming = Naming::new(None, false, false).unwrap();
+            let clients = Acceptor::for_clients(&jaas, "Both", naming, Some(setting)).unwrap();
+            log_in(Initiator::for_client(&jaas, "Both").unwrap(), &clients).is_ok()
+        };
+        assert!(logs_in("set", "set") && !logs_in("set", "listed"));
+        assert!(logs_in("", "listed") && !logs_in("", ""));
     }
 
     #[test]
