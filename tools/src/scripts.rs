@@ -6,7 +6,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use zabra_config::{ClientPort, ClientSettings, Config, Security};
 use zabra_tls::Endpoint;
@@ -14,6 +15,9 @@ use zabra_tls::Endpoint;
 use crate::serve::BAD_CONFIG;
 
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Scripts ask right after `start`, and count on the second that ZooKeeper's sleeps for an election.
+const ELECTION: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_ANSWER: u64 = 16 << 10;
 
 #[derive(clap::Subcommand)]
@@ -58,16 +62,18 @@ fn mode(file: &Path) -> Result<String, Box<dyn Error>> {
     };
     println!("Client port found: {port}. Client address: {host}. Client SSL: {is_tls}.");
 
-    let socket = TcpStream::connect((host.as_str(), port))?;
-    socket.set_read_timeout(Some(PATIENCE))?;
-    let answer = if is_tls {
+    let began = Instant::now();
+    loop {
+        let socket = TcpStream::connect((host.as_str(), port))?;
+        socket.set_read_timeout(Some(PATIENCE))?;
         let hint = |problem| format!("{problem}. CLIENT_JVMFLAGS must name the client's stores.");
-        ask_over_tls(socket, &host).map_err(hint)?
-    } else {
-        ask(socket)?
-    };
-    let mode = answer.lines().find(|line| line.starts_with("Mode: "));
-    Ok(mode.ok_or_else(|| format!("the answer was {:?}", answer.trim()))?.into())
+        let answer = if is_tls { ask_over_tls(socket, &host).map_err(hint)? } else { ask(socket)? };
+        match answer.lines().find(|line| line.starts_with("Mode: ")) {
+            Some(line) => return Ok(line.into()),
+            None if began.elapsed() < ELECTION => sleep(RETRY_INTERVAL),
+            None => return Err(format!("the answer was {:?}", answer.trim()).into()),
+        }
+    }
 }
 
 fn ask_over_tls(socket: TcpStream, host: &str) -> Result<String, Box<dyn Error>> {

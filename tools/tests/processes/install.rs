@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use zabra_tls::testing::{Authority, LOOPBACK};
 
 use crate::harness::*;
 
@@ -188,6 +189,21 @@ fn the_scripts_follow_the_environment_and_its_files() {
     assert_mentions(&command, &["--config etc start-foreground", "out/log"]);
     assert!(!(log + &command).contains("hunter2"));
     assert_mentions(&home.ok("bin/zkServer.sh version"), &[env!("CARGO_PKG_VERSION"), "3.9"]);
+}
+
+#[test]
+fn status_asks_over_tls_if_there_is_no_other_port() {
+    let home = Home::with_sample();
+    let stores = Authority::new(home.dir.path(), "ca").issue("both", LOOPBACK);
+    let lines = stores.lines("ssl.");
+    home.ok(&format!(
+        "sed -i s/^clientPort/secureClientPort/ conf/zoo.cfg; echo '{lines}' >> conf/zoo.cfg"
+    ));
+    home.ok("bin/zkServer.sh start");
+    home.fails("bin/zkServer.sh status", &["Client SSL: true.", "CLIENT_JVMFLAGS"]);
+    let flags = stores.lines("-Dzookeeper.ssl.");
+    home.ok(&format!("echo \"CLIENT_JVMFLAGS='{flags}'\" > conf/java.env"));
+    assert_eq!(home.mode(""), "standalone");
 }
 
 #[test]
