@@ -48,7 +48,7 @@ impl Auth {
             digest: digest.then(|| s.get(&DIGEST_ALGORITHM)).transpose()?,
             sasl,
             x509,
-            x509_super_user: s.optional(&X509_SUPER_USER)?,
+            x509_super_user: s.user(&X509_SUPER_USER)?,
             ensemble_names: names.map(Option::unwrap_or_default),
         })
     }

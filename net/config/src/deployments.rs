@@ -257,10 +257,20 @@ fn quotes_and_trailing_comments_are_pointed_out() {
 }
 
 #[test]
+fn an_empty_name_makes_nobody_a_super_user() {
+    let text = "X509AuthenticationProvider.superUser=\nsuperUser=\nsuperUser.1=\nsuperUser.2=ann\n\
+                letAnySaslUserDoX=";
+    let Config { auth, sasl, .. } = standalone(text, &[]).unwrap();
+    assert_eq!((auth.x509_super_user, sasl.reader), (None, None));
+    assert_eq!(sasl.super_users, ["ann"]);
+}
+
+#[test]
 fn no_secret_is_in_anything_that_can_be_printed() {
     let text = "secureClientPort=2281\nssl.keyStore.location=k.jks\n\
                 ssl.keyStore.password = first\\\n  hunter2\n  #ssl.trustStore.password=hunter2\n\
                 ssl.keystore.pasword hunter2\nSASLAuthenticationProvider.superPassword:hunter2\n\
+                sasl.jaas.config=a password=hunter2;\nvault.token=hunter2\n\
                 ssl.trustStore.passwordPath=/shown\n";
     let flags =
         "-Djavax.net.ssl.keyStorePassword=hunter2 -Dzookeeper.ssl.quorum.keyStore.password=hunter2";

@@ -42,14 +42,15 @@ pub struct PeerAuth {
 impl Sasl {
     pub(crate) fn read(s: &mut Settings) -> Result<Sasl, ConfigError> {
         let others = s.family("superUser.").into_iter().map(|(_, user)| user);
+        let others = others.filter(|user| !user.is_empty());
         let section = s.get(&SASL_SECTION)?;
         Ok(Sasl {
             jaas_file: jaas_file(s)?,
             section: s.text(SASL_SECTION.name).map(|_| section),
             allow_failed_clients: s.get(&SASL_ALLOW_FAILED)?,
-            super_users: s.optional(&SASL_SUPER_USER)?.into_iter().chain(others).collect(),
+            super_users: s.user(&SASL_SUPER_USER)?.into_iter().chain(others).collect(),
             super_password: s.optional(&SASL_SUPER_PASSWORD)?,
-            reader: s.optional(&SASL_READER)?,
+            reader: s.user(&SASL_READER)?,
             krb5_file: s.optional(&KRB5_FILE)?,
             auth_to_local: s.get(&AUTH_TO_LOCAL)?,
             remove_host: s.get(&REMOVE_HOST)?,

@@ -35,8 +35,9 @@ pub fn is_secret(key: &str) -> bool {
 
 fn sounds_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    let marks = ["pass", "pwd", "secret", "superdigest", "credential"];
-    marks.iter().any(|mark| key.contains(mark)) && !key.ends_with(".passwordpath")
+    let marks = ["pass", "pwd", "secret", "superdigest", "credential", "jaas.config"];
+    let is_marked = marks.iter().any(|mark| key.contains(mark)) || key.ends_with("token");
+    is_marked && !key.ends_with(".passwordpath")
 }
 
 pub fn shown<'a>(key: &str, value: &'a str) -> &'a str {

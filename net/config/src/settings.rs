@@ -102,6 +102,11 @@ impl Settings {
         family
     }
 
+    /// For a user's name, which templates leave empty to mean nobody.
+    pub fn user(&mut self, key: &Key<String>) -> Result<Option<String>, ConfigError> {
+        Ok(self.optional(key)?.filter(|name| !name.is_empty()))
+    }
+
     pub fn drop_if_empty(&mut self, key: &str) {
         if self.text(key) == Some("") {
             self.values.remove(key);
