@@ -143,7 +143,6 @@ keys! {
     REVERSE_DNS: bool = "ssl.allowReverseDnsLookup", BOOLEAN;
     CHECK_REVOCATION: bool = "ssl.crl", BOOLEAN, "false";
     REVOCATION_LISTS: PathBuf = "ssl.crl.location", FILE;
-    DETECTION_TIMEOUT: u32 = "ssl.handshakeDetectionTimeoutMillis", POSITIVE, "5000";
 
     ADMIN_ENABLED: bool = "admin.enableServer", BOOLEAN, "true";
     ADMIN_ADDRESS: String = "admin.serverAddress", HOST, "127.0.0.1";
@@ -216,7 +215,8 @@ pub const JAVA_ONLY: &str = "
     jvm.pause.* pathStats.* jmx.* log.file root.logger jaasLoginRenew kerberos.minReLoginTimeMs
     metricsProvider.exportJvmInfo metricsProvider.numWorkerThreads metricsProvider.maxQueueSize
     metricsProvider.workerShutdownTimeoutMs jute.maxbuffer.extrasize electionPortBindRetry
-    leader.maxConcurrent* observer.reconnectDelayMs observer.election.DelayMs";
+    leader.maxConcurrent* observer.reconnectDelayMs observer.election.DelayMs
+    ssl.handshakeDetection* ssl.quorum.handshakeDetection*";
 
 /// Keys that ZooKeeper reads from the file alone, so that a `-D` flag for one has never worked.
 pub const FILE_ONLY: &str = "

@@ -1,11 +1,9 @@
 //! TLS for clients, under `ssl.`, and for members and the admin server, under `ssl.quorum.`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use crate::keys::*;
 use crate::settings::Settings;
-use crate::units::millis;
 use crate::{Admin, ClientPort, ConfigError, Secret, Security, unsupported};
 
 pub const CLIENTS: &str = "ssl.";
@@ -41,8 +39,6 @@ pub struct TlsSettings {
     pub check_revocation: bool,
     /// A file of revocation lists.
     pub revocation_lists: Option<PathBuf>,
-    /// How long a unified port waits for the bytes that tell TLS from plain text.
-    pub detection_timeout: Duration,
     /// Whether to follow changes to the stores.
     pub reload: bool,
 }
@@ -129,7 +125,6 @@ impl TlsSettings {
             allow_reverse_dns: keys.get(&REVERSE_DNS)?.unwrap_or(between_members),
             check_revocation: keys.get(&CHECK_REVOCATION)?.unwrap_or_default(),
             revocation_lists: keys.get(&REVOCATION_LISTS)?,
-            detection_timeout: keys.get(&DETECTION_TIMEOUT)?.map(millis).unwrap_or_default(),
             reload: false,
         })
     }
