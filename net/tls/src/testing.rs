@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 pub use rcgen;
 use rcgen::{
@@ -134,7 +133,6 @@ impl Stores {
             allow_reverse_dns: false,
             check_revocation: false,
             revocation_lists: None,
-            detection_timeout: Duration::from_secs(5),
             reload: false,
         }
     }
