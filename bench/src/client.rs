@@ -1,7 +1,7 @@
 //! A plain blocking client, for all that happens around the load itself.
 
-use std::io::{self, BufReader, Read as _, Write as _};
-use std::net::{SocketAddr, TcpStream};
+use std::io::{self, Read as _};
+use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +11,8 @@ use zabra_proto::{
     ReplyHeader, Request, SessionId, Write, Zxid, frame, xid,
 };
 
+use crate::host::{Host, Line};
+
 pub const SESSION_TIMEOUT: Duration = Duration::from_secs(40);
 /// A listing of millions of children is one frame.
 pub const MAX_FRAME: usize = 1 << 30;
@@ -19,31 +21,33 @@ const WINDOW: i32 = 64;
 
 /// A failure of the connection is an [`io::Error`]; any other error is the server's doing.
 pub struct Client {
-    host: SocketAddr,
-    stream: BufReader<TcpStream>,
+    host: Host,
+    pub line: Line,
     session: ConnectResponse,
     last_zxid: Zxid,
     sent: i32,
     answered: i32,
+    /// Watch events that nobody has waited for yet.
+    events: usize,
     frame: Vec<u8>,
 }
 
 impl Client {
-    pub fn connect(host: SocketAddr) -> Result<Client> {
+    pub fn connect(host: Host) -> Result<Client> {
         Client::connect_within(host, SESSION_TIMEOUT)
     }
 
     /// Gives up if the handshake is not answered within `patience`.
-    pub fn connect_within(host: SocketAddr, patience: Duration) -> Result<Client> {
+    pub fn connect_within(host: Host, patience: Duration) -> Result<Client> {
         Client::open_new(host, SESSION_TIMEOUT, patience)
     }
 
     /// Asks for another session timeout than the usual.
-    pub fn connect_for(host: SocketAddr, timeout: Duration) -> Result<Client> {
+    pub fn connect_for(host: Host, timeout: Duration) -> Result<Client> {
         Client::open_new(host, timeout, SESSION_TIMEOUT)
     }
 
-    fn open_new(host: SocketAddr, timeout: Duration, patience: Duration) -> Result<Client> {
+    fn open_new(host: Host, timeout: Duration, patience: Duration) -> Result<Client> {
         let wanted =
             ConnectResponse { timeout_ms: timeout.as_millis() as i32, ..Default::default() };
         Client::open(host, wanted, Zxid::ZERO, patience)
@@ -57,14 +61,14 @@ impl Client {
     }
 
     fn open(
-        host: SocketAddr,
+        host: Host,
         session: ConnectResponse,
         last_zxid: Zxid,
         patience: Duration,
     ) -> Result<Client> {
-        let stream = BufReader::new(dial(host, patience)?);
+        let (line, frame) = (host.dial(patience)?, Vec::new());
         let mut client =
-            Client { host, stream, session, last_zxid, sent: 0, answered: 0, frame: Vec::new() };
+            Client { host, line, session, last_zxid, sent: 0, answered: 0, events: 0, frame };
         let request = ConnectRequest {
             last_zxid_seen: last_zxid,
             timeout_ms: session.timeout_ms,
@@ -73,11 +77,11 @@ impl Client {
             read_only: Some(false),
         };
         frame::write(&mut client.frame, |out| _ = out.put(request));
-        client.stream.get_ref().write_all(&client.frame)?;
+        client.line.send(&client.frame)?;
         client.read_frame()?;
         client.session = Reader::new(&client.frame).get()?;
         ensure!(client.session.session != SessionId::NONE, "the session has expired");
-        client.stream.get_ref().set_read_timeout(Some(SESSION_TIMEOUT))?;
+        client.line.socket.set_read_timeout(Some(SESSION_TIMEOUT))?;
         Ok(client)
     }
 
@@ -86,8 +90,8 @@ impl Client {
     }
 
     /// The connection, for a caller that leaves no reply unread.
-    pub fn socket(&self) -> io::Result<TcpStream> {
-        self.stream.get_ref().try_clone()
+    pub fn socket(&self) -> &TcpStream {
+        &self.line.socket
     }
 
     /// Returns the body of the reply, if that reports no error.
@@ -113,10 +117,18 @@ impl Client {
     pub fn ping(&mut self) -> Result<()> {
         self.frame.clear();
         Request::Read(Read::Ping).encode(xid::PING, &mut self.frame);
-        self.stream.get_ref().write_all(&self.frame)?;
+        self.line.send(&self.frame)?;
         self.read_frame()?;
         let header: ReplyHeader = Reader::new(&self.frame).get()?;
         ensure!(header.xid == xid::PING, "reply {} came for a ping", header.xid);
+        Ok(())
+    }
+
+    pub fn await_event(&mut self) -> Result<()> {
+        if self.events == 0 {
+            ensure!(self.read_reply()?.is_none(), "a reply came in place of an event");
+        }
+        self.events -= 1;
         Ok(())
     }
 
@@ -125,7 +137,12 @@ impl Client {
     }
 
     /// Applies `op` of each item, in order, as pipelined multis of `batch` operations.
-    pub fn apply<T>(&mut self, items: &[T], batch: usize, op: impl Fn(&T) -> Op<'_>) -> Result<()> {
+    pub fn apply<'a, T>(
+        &mut self,
+        items: &'a [T],
+        batch: usize,
+        op: impl Fn(&'a T) -> Op<'a>,
+    ) -> Result<()> {
         let mut encoded = Vec::new();
         for items in items.chunks(batch) {
             self.send(Request::Write(Write::Multi(Multi::build(
@@ -167,30 +184,40 @@ impl Client {
         Ok(())
     }
 
-    fn send(&mut self, request: Request) -> io::Result<()> {
+    pub fn send(&mut self, request: Request) -> io::Result<()> {
         self.sent += 1;
         self.frame.clear();
         request.encode(self.sent, &mut self.frame);
-        self.stream.get_ref().write_all(&self.frame)
+        self.line.send(&self.frame)
     }
 
-    fn receive(&mut self) -> Result<Reader<'_>> {
-        self.read_frame()?;
-        let mut reply = Reader::new(&self.frame);
-        let header: ReplyHeader = reply.get()?;
+    pub fn receive(&mut self) -> Result<Reader<'_>> {
+        let header = loop {
+            if let Some(header) = self.read_reply()? {
+                break header;
+            }
+        };
         self.answered += 1;
         ensure!(header.xid == self.answered, "reply {} came before {}", header.xid, self.answered);
         Refused::unless_zero(header.err)?;
         self.last_zxid = header.zxid;
-        Ok(reply)
+        Ok(Reader::new(&self.frame[ReplyHeader::SIZE..]))
+    }
+
+    /// `None` if the next frame is a watch event.
+    fn read_reply(&mut self) -> Result<Option<ReplyHeader>> {
+        self.read_frame()?;
+        let header: ReplyHeader = Reader::new(&self.frame).get()?;
+        self.events += usize::from(header.xid == xid::EVENT);
+        Ok(Some(header).filter(|header| header.xid != xid::EVENT))
     }
 
     fn read_frame(&mut self) -> Result<()> {
         let mut prefix = [0; 4];
-        self.stream.read_exact(&mut prefix)?;
+        self.line.read_exact(&mut prefix)?;
         let size = frame::size(&prefix, MAX_FRAME)?.expect("the prefix is whole");
         self.frame.resize(size - prefix.len(), 0);
-        Ok(self.stream.read_exact(&mut self.frame)?)
+        Ok(self.line.read_exact(&mut self.frame)?)
     }
 }
 
@@ -218,22 +245,6 @@ pub fn unless_disconnected<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// The mode that `srvr` reports, if the server is serving.
-pub fn mode(host: SocketAddr) -> Option<String> {
-    let (mut stream, mut answer) = (dial(host, Duration::from_secs(1)).ok()?, String::new());
-    stream.write_all(b"srvr").ok()?;
-    stream.read_to_string(&mut answer).ok()?;
-    answer.lines().find_map(|line| line.strip_prefix("Mode: ")).map(String::from)
-}
-
-fn dial(host: SocketAddr, read_timeout: Duration) -> io::Result<TcpStream> {
-    let stream = TcpStream::connect_timeout(&host, Duration::from_secs(10))?;
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(read_timeout))?;
-    stream.set_write_timeout(Some(SESSION_TIMEOUT))?;
-    Ok(stream)
-}
-
 #[cfg(test)]
 mod tests {
     use std::net::TcpListener;
@@ -243,8 +254,10 @@ mod tests {
     #[test]
     fn an_unanswered_handshake_counts_as_a_failed_connection() {
         let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-        let attempt =
-            Client::connect_within(silent.local_addr().unwrap(), Duration::from_millis(1));
+        let attempt = Client::connect_within(
+            Host { address: silent.local_addr().unwrap(), tls: None },
+            Duration::from_millis(1),
+        );
         assert!(unless_disconnected(attempt).unwrap().is_none());
     }
 }

@@ -2,8 +2,11 @@
 
 mod client;
 mod compare;
+mod contest;
+mod host;
 mod interrupt;
 mod load;
+mod report;
 mod run;
 mod table;
 mod workload;
@@ -13,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Measures ZooKeeper-protocol servers, and checks every reply
 #[derive(Parser)]
@@ -28,6 +32,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
+    let most = getrlimit(Resource::Nofile).maximum;
+    // Some workloads open ten thousand connections, and say so if they cannot.
+    _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let result = interrupt::install().and_then(|()| match command {
         Command::Run(options) => run::main(&options),
         Command::Compare(options) => compare::main(&options),

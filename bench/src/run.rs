@@ -1,12 +1,16 @@
 //! `zabra-bench run`: one workload against servers that are already running.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
+use zabra_config::ClientSettings;
+use zabra_tls::Endpoint;
 
-use crate::load::{self, Observer, Outcome, Plan, Tree, with_session};
+use crate::host::Host;
+use crate::load::{self, Observer, Outcome, Plan, with_session};
 use crate::workload::{self, Shape};
 use crate::{parse_seconds, table};
 
@@ -32,6 +36,12 @@ pub struct Options {
     /// Send so many requests a second, and count latency from when each was due
     #[arg(long, value_parser = value_parser!(u64).range(1..=1_000_000_000))]
     rate: Option<u64>,
+    /// Threads of the generator. Each has its share of the connections and nodes
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    threads: u32,
+    /// The Java client's properties, for TLS
+    #[arg(long, value_name = "FILE")]
+    client_configuration: Option<PathBuf>,
     /// Seconds to measure
     #[arg(long, default_value = "10", value_parser = parse_seconds)]
     seconds: Duration,
@@ -44,38 +54,42 @@ pub struct Options {
 }
 
 pub fn main(options: &Options) -> Result<()> {
-    let plan = plan(options)?;
-    let hosts = options.hosts.split(',').map(resolve).collect::<Result<Vec<_>>>()?;
-    let mut tree = Tree::new(&format!("/zabra-bench-{:06x}", fastrand::u32(..1 << 24)), plan.shape);
+    let (plan, shape) = plan(options)?;
+    let tls = ClientSettings::load(options.client_configuration.as_deref())?.tls;
+    let tls = tls.as_ref().map(Endpoint::client).transpose()?.map(|tls| &*Box::leak(tls.into()));
+    let host = |name| Ok(Host { address: resolve(name)?, tls });
+    let hosts = options.hosts.split(',').map(host).collect::<Result<Vec<_>>>()?;
+    let root = format!("/zabra-bench-{:06x}", fastrand::u32(..1 << 24));
+    let mut trees = load::forest(&root, shape, options.threads)?;
 
-    with_session(hosts[0], |client| client.create(&tree.root))?;
-    eprintln!("creating {} nodes under {}", tree.nodes(), tree.root);
-    let reported = with_session(hosts[0], |client| tree.plant(client))
-        .and_then(|()| load::run(&hosts, &mut tree, &plan, &plan))
-        .map(|outcome| report(options, &plan, &outcome));
-    eprintln!("removing {}", tree.root);
-    let removed = with_session(hosts[0], |client| tree.remove(client));
+    eprintln!("creating {} nodes under {root}", shape.nodes);
+    let reported =
+        with_session(hosts[0], |client| trees.iter().try_for_each(|tree| tree.plant(client)))
+            .and_then(|()| load::run(&hosts, &mut trees, &plan, &plan))
+            .map(|outcome| report(options, shape, &outcome));
+    eprintln!("removing {root}");
+    let removed =
+        with_session(hosts[0], |client| trees.iter().try_for_each(|tree| tree.remove(client)));
     if removed.is_err() {
-        eprintln!("{} is left on the server; remove it with `deleteall`", tree.root);
+        eprintln!("{root} may be left on the server; remove it with `deleteall`");
     }
     reported.and(removed)
 }
 
-fn plan(options: &Options) -> Result<Plan> {
+fn plan(options: &Options) -> Result<(Plan, Shape)> {
     let name = &options.workload;
     let workload = workload::all().into_iter().find(|workload| workload.name == *name);
     let workload = workload
         .with_context(|| format!("no workload is called {name}; `zabra-bench list` shows them"))?;
-    let (operation, shape) = workload.kind.load().with_context(|| {
-        format!("{name} must control the server, so only `zabra-bench compare` runs it")
-    })?;
+    let (operation, shape) =
+        workload.kind.load().with_context(|| format!("only `zabra-bench compare` runs {name}"))?;
     let shape = Shape {
         connections: options.connections.unwrap_or(shape.connections),
         outstanding: options.outstanding.unwrap_or(shape.outstanding),
         nodes: options.nodes.unwrap_or(shape.nodes),
         value_size: options.value_size.unwrap_or(shape.value_size),
+        ..shape
     };
-    ensure!(shape.nodes >= shape.connections, "each connection needs a node: raise --nodes");
     ensure!(!options.seconds.is_zero(), "--seconds must be above 0");
     // The generator sends no pings.
     ensure!(
@@ -83,7 +97,7 @@ fn plan(options: &Options) -> Result<Plan> {
         "each connection needs a request a second: raise --rate or lower --connections"
     );
     let (rate, lead_in, duration) = (options.rate, options.warmup, options.seconds);
-    Ok(Plan { operation, shape, rate, lead_in, duration })
+    Ok((Plan { operation, rate, lead_in, duration }, shape))
 }
 
 fn resolve(host: &str) -> Result<SocketAddr> {
@@ -100,15 +114,15 @@ impl Observer for Plan {
     }
 }
 
-fn report(options: &Options, plan: &Plan, outcome: &Outcome) {
-    if outcome.generator_cpu > 0.95 {
+fn report(options: &Options, shape: Shape, outcome: &Outcome) {
+    if outcome.generator_cpu > 0.95 * f64::from(options.threads) {
         eprintln!("the generator used all of its CPU, so the server may be faster than this");
     }
     if outcome.unsent > 0 {
         eprintln!("the server fell behind: {} requests were due and never sent", outcome.unsent);
     }
     if options.json {
-        let (workload, shape, rate) = (&options.workload, plan.shape, plan.rate);
+        let (workload, rate) = (&options.workload, options.rate);
         let json = serde_json::json!({
             "workload": workload, "shape": shape, "rate": rate, "outcome": outcome
         });

@@ -70,9 +70,9 @@ impl ServeError {
             | ServeError::TwoHistories { .. }
             | ServeError::Store(_)
             | ServeError::Replica(_) => 3,
+            ServeError::ListenForHttp { .. } => 4,
             ServeError::IoUring(_)
             | ServeError::Listen { .. }
-            | ServeError::ListenForHttp { .. }
             | ServeError::AuditLog { .. }
             | ServeError::Thread(_) => 1,
         }

@@ -1,5 +1,6 @@
 //! The running members of one product, on loopback.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
@@ -17,12 +18,13 @@ use super::lab::Lab;
 use super::process::Process;
 use super::proxy::Proxy;
 use super::settings::{self, Tuning};
+use crate::host::Host;
 use crate::load::Observer;
 use crate::workload::Group;
-use crate::{client, interrupt, table};
+use crate::{interrupt, table};
 
 pub struct Member {
-    pub host: SocketAddr,
+    pub host: Host,
     pub process: Process,
     home: PathBuf,
 }
@@ -47,21 +49,29 @@ pub struct Cluster<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn start(lab: &'a Lab, product: Product, group: Group) -> Result<Cluster<'a>> {
-        let cpus = lab.divide_cpus(group)?;
-        let tuning = if group == Group::Footprint { Tuning::Memory } else { Tuning::Speed };
+    pub fn start(lab: &'a Lab, product: Product, group: Group, cpus: usize) -> Result<Cluster<'a>> {
+        let cpus = lab.divide_cpus(group, cpus)?;
+        let (tuning, tls) = (Tuning::of(group), (group == Group::Secure).then_some(lab.tls));
         let directory = TempDir::with_prefix_in(product.name(), &lab.directory)?;
         let (peers, _proxies) = link(group.members(), lab.options.link_delay)?;
         let mut members = Vec::new();
         for id in 1..=group.members() {
-            let (host, home) = (free_address()?, directory.path().join(id.to_string()));
+            let (address, home) = (free_address()?, directory.path().join(id.to_string()));
             let mut keys = settings::shared_keys(lab, product, group);
-            keys.insert("clientPort".into(), host.port().to_string());
+            keys.insert("clientPort".into(), address.port().to_string());
+            if tls.is_some() {
+                keys.insert("clientPort".into(), free_address()?.port().to_string());
+                keys.insert("secureClientPort".into(), address.port().to_string());
+            }
             keys.insert("dataDir".into(), home.join("data").display().to_string());
             fs::create_dir_all(home.join("data"))?;
             for (peer, ports) in (1..).zip(&peers) {
                 let [quorum, election] = if peer == id { ports.own } else { ports.dialled };
-                keys.insert(format!("server.{peer}"), format!("{quorum}:{}", election.port()));
+                let role = if peer > group.voters() { "observer" } else { "participant" };
+                keys.insert(
+                    format!("server.{peer}"),
+                    format!("{quorum}:{}:{role}", election.port()),
+                );
             }
             if !peers.is_empty() {
                 fs::write(home.join("data/myid"), format!("{id}\n"))?;
@@ -71,12 +81,12 @@ impl<'a> Cluster<'a> {
             fs::write(home.join("zoo.cfg"), config)?;
             let command = settings::command(lab, product, tuning, &home);
             let process = Process::spawn(command, cpus, &home.join("output"))?;
-            members.push(Member { host, process, home });
+            members.push(Member { host: Host { address, tls }, process, home });
         }
         Ok(Cluster { product, tuning, members, lab, cpus, _proxies, directory })
     }
 
-    pub fn hosts(&self) -> Vec<SocketAddr> {
+    pub fn hosts(&self) -> Vec<Host> {
         self.members.iter().map(|member| member.host).collect()
     }
 
@@ -84,9 +94,10 @@ impl<'a> Cluster<'a> {
     pub fn await_service(&mut self) -> Result<()> {
         let leader = interrupt::wait_for("every member to serve", || {
             self.check_alive()?;
-            let modes: Option<Vec<_>> = self.hosts().into_iter().map(client::mode).collect();
+            let modes: Option<Vec<_>> = self.hosts().into_iter().map(Host::mode).collect();
             let modes = modes.unwrap_or_default();
-            let mut leaders = (0..modes.len()).filter(|&index| modes[index] != "follower");
+            let mut leaders =
+                (0..modes.len()).filter(|&index| matches!(&*modes[index], "leader" | "standalone"));
             Ok(leaders.next().filter(|_| leaders.next().is_none()))
         })?;
         self.members[leader..].rotate_left(1);
@@ -159,6 +170,18 @@ impl<'a> Cluster<'a> {
 impl Observer for Cluster<'_> {
     fn server_cpu(&self) -> Option<Duration> {
         self.members.iter().map(|member| member.process.cpu_time()).sum()
+    }
+
+    /// A JVM has too many to be worth telling apart.
+    fn thread_cpu(&self) -> BTreeMap<String, Duration> {
+        let mut times = BTreeMap::<_, Duration>::new();
+        for member in self.members.iter().filter(|_| self.product == Product::Zabra) {
+            member
+                .process
+                .thread_times()
+                .for_each(|(name, time)| *times.entry(name).or_default() += time);
+        }
+        times
     }
 
     /// A line every half minute, so only long runs say anything.

@@ -6,41 +6,63 @@ use anyhow::Result;
 
 use super::cluster::Cluster;
 use super::lab::Lab;
-use super::report::Sample;
 use super::{Options, Product, failover, footprint, stress};
+use crate::contest;
 use crate::load::{self, Outcome, Plan, Tree, with_session};
-use crate::workload::{Group, Kind, MILLION, Operation, STANDARD, Shape};
+use crate::report::Sample;
+use crate::workload::{Contest, Group, Kind, MILLION, Offer, Operation, STANDARD, Shape};
 
 /// Zabra compiles nothing as it runs, so it needs only to fault its memory in.
 const ZABRA_WARMUP: Duration = Duration::from_secs(2);
 const SECOND: Duration = Duration::from_secs(1);
 
+/// One measurement.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub kind: Kind,
+    /// For the workloads that have a fixed one.
+    pub rate: Option<u64>,
+    /// Whether the servers have yet to meet this workload.
+    pub is_first: bool,
+}
+
 pub struct Contestant<'a> {
     options: &'a Options,
     group: Group,
     cluster: Cluster<'a>,
-    tree: Option<Tree>,
+    trees: Vec<Tree>,
     is_warm: bool,
     is_paused: bool,
 }
 
 impl<'a> Contestant<'a> {
-    pub fn start(lab: &'a Lab, product: Product, group: Group) -> Result<Contestant<'a>> {
-        let (options, cluster) = (lab.options, Cluster::start(lab, product, group)?);
-        Ok(Contestant { options, group, cluster, tree: None, is_warm: false, is_paused: false })
+    pub fn start(
+        lab: &'a Lab,
+        product: Product,
+        group: Group,
+        cpus: usize,
+    ) -> Result<Contestant<'a>> {
+        let (options, cluster) = (lab.options, Cluster::start(lab, product, group, cpus)?);
+        Ok(Contestant {
+            options,
+            group,
+            cluster,
+            trees: Vec::new(),
+            is_warm: false,
+            is_paused: false,
+        })
     }
 
     pub fn log_tails(&self) -> String {
         self.cluster.log_tails()
     }
 
-    /// Measures once. `is_first` says that the servers have not met this workload before.
-    pub fn take_turn(&mut self, kind: Kind, is_first: bool) -> Result<Sample> {
+    pub fn take_turn(&mut self, turn: Turn) -> Result<Sample> {
         if self.is_paused {
             self.cluster.resume()?;
         }
         self.cluster.await_service()?;
-        let sample = self.measure(kind, is_first)?;
+        let sample = self.measure(turn)?;
         if self.options.only.is_none() {
             self.step_aside()?;
         }
@@ -50,87 +72,123 @@ impl<'a> Contestant<'a> {
     /// Leaves the CPUs and the disk to the other product.
     fn step_aside(&mut self) -> Result<()> {
         // Members with their usual timeouts would take a pause for a failure, and elect.
-        self.is_paused = match self.group {
-            Group::Failover | Group::EnsembleStress => false,
-            Group::Ensemble => self.cluster.product == Product::Stock,
-            _ => true,
-        };
+        let is_patient = self.cluster.product != Product::Zabra && !self.group.needs_timeouts();
+        self.is_paused = self.group.members() == 1 || is_patient;
         if self.is_paused { self.cluster.pause() } else { self.cluster.await_rest() }?;
         self.cluster.write_out()
     }
 
-    fn measure(&mut self, kind: Kind, is_first: bool) -> Result<Sample> {
+    fn measure(&mut self, Turn { kind, rate, is_first }: Turn) -> Result<Sample> {
         match kind {
             Kind::Throughput(operation, shape) => {
-                let outcome = self.time(operation, shape, is_first)?;
-                Ok(Sample::of_load(outcome.per_second, outcome))
+                let plan = self.plan(operation, shape.nodes, is_first)?;
+                self.load(shape, plan).map(|outcome| Sample::of_load(outcome.per_second, outcome))
             }
             Kind::Latency(operation, shape) => {
-                let outcome = self.time(operation, shape, is_first)?;
-                Ok(Sample::of_load(outcome.latency_us.p50, outcome))
+                let plan = self.plan(operation, shape.nodes, is_first)?;
+                self.load(shape, plan)
+                    .map(|outcome| Sample::of_load(outcome.latency_us.p50, outcome))
+            }
+            Kind::Tail(Offer { catches_up, .. }) => {
+                let plan =
+                    Plan { rate, ..self.plan(Operation::Mix(70), STANDARD.nodes, is_first)? };
+                let outcome = if catches_up {
+                    self.load_during_catch_up(plan)
+                } else {
+                    self.load(STANDARD, plan)
+                }?;
+                Ok(Sample::of_load(outcome.latency_us.p99, outcome))
+            }
+            Kind::Contest(contest) => {
+                let Plan { lead_in, duration, .. } =
+                    self.plan(Operation::Mix(70), STANDARD.nodes, is_first)?;
+                let outcome = contest::run(
+                    contest,
+                    &self.cluster.hosts(),
+                    [lead_in, duration],
+                    &self.cluster,
+                )?;
+                let value = if contest == Contest::Fanout {
+                    outcome.latency_us.p50
+                } else {
+                    outcome.per_second
+                };
+                Ok(Sample::of_load(value, outcome))
             }
             Kind::IdleMemory => footprint::memory(&self.cluster, SECOND),
             Kind::LoadedMemory => {
-                self.load(Operation::Scan, MILLION, Duration::ZERO, Duration::MAX)?;
+                let (operation, lead_in, duration) =
+                    (Operation::Scan, Duration::ZERO, Duration::MAX);
+                self.load(MILLION, Plan { operation, rate: None, lead_in, duration })?;
                 footprint::memory(&self.cluster, 5 * SECOND)
             }
             Kind::Restart => {
-                let tree = plant(&mut self.tree, &self.cluster, MILLION)?;
+                self.plant(MILLION)?;
                 if is_first {
-                    footprint::prepare_restart(&mut self.cluster, tree)?;
+                    footprint::prepare_restart(&mut self.cluster, &self.trees[0])?;
                 }
-                footprint::restart(&mut self.cluster, tree)
+                footprint::restart(&mut self.cluster, &self.trees[0])
             }
             Kind::Failover(signal) => failover::measure(&mut self.cluster, signal),
             Kind::Stress(kind) => stress::measure(&mut self.cluster, kind),
         }
     }
 
-    fn time(&mut self, operation: Operation, shape: Shape, is_first: bool) -> Result<Outcome> {
+    /// Warms the servers if they are not, and plans a run.
+    fn plan(&mut self, operation: Operation, nodes: u32, is_first: bool) -> Result<Plan> {
         let usual = if self.group == Group::Operations { SECOND } else { 5 * SECOND };
-        let duration = self.options.seconds.unwrap_or(usual);
-        let warmup = self.warmup();
-        if !self.is_warm && !warmup.is_zero() {
+        let (duration, warmup) = (self.options.seconds.unwrap_or(usual), self.warmup());
+        let plan = Plan { operation, rate: None, lead_in: Duration::ZERO, duration };
+        if !std::mem::replace(&mut self.is_warm, true) && !warmup.is_zero() {
             // Plain requests on the tree that is needed anyway, unless its values are unusual.
-            let shape = Shape { nodes: shape.nodes.max(STANDARD.connections), ..STANDARD };
-            self.load(Operation::Mix(50), shape, Duration::ZERO, warmup)?;
+            let shape = Shape { nodes: nodes.max(STANDARD.connections), ..STANDARD };
+            self.load(shape, Plan { operation: Operation::Mix(50), duration: warmup, ..plan })?;
         }
-        self.is_warm = true;
         // A new workload takes new paths through the code, which a JVM must compile.
         let settling = if is_first { (warmup / 5).min(2 * duration) } else { Duration::ZERO };
-        self.load(operation, shape, settling.max(duration / 10).min(4 * SECOND), duration)
+        Ok(Plan { lead_in: settling.max(duration / 10).min(4 * SECOND), ..plan })
     }
 
     fn warmup(&self) -> Duration {
-        let usual = if self.group == Group::Ensemble { 21 * SECOND } else { 16 * SECOND };
+        let usual = if self.group.members() > 1 { 21 * SECOND } else { 16 * SECOND };
         let warmup = self.options.warmup.unwrap_or(usual);
         if self.cluster.product == Product::Zabra { warmup.min(ZABRA_WARMUP) } else { warmup }
     }
 
-    fn load(
-        &mut self,
-        operation: Operation,
-        shape: Shape,
-        lead_in: Duration,
-        duration: Duration,
-    ) -> Result<Outcome> {
-        let tree = plant(&mut self.tree, &self.cluster, shape)?;
-        let plan = Plan { operation, shape, rate: None, lead_in, duration };
-        load::run(&self.cluster.hosts(), tree, &plan, &self.cluster)
+    fn load(&mut self, shape: Shape, plan: Plan) -> Result<Outcome> {
+        self.plant(shape)?;
+        load::run(&self.cluster.hosts(), &mut self.trees, &plan, &self.cluster)
     }
-}
 
-/// The tree that `shape` calls for. The one before it is kept if it fits, and otherwise removed.
-fn plant<'t>(slot: &'t mut Option<Tree>, cluster: &Cluster, shape: Shape) -> Result<&'t mut Tree> {
-    let host = cluster.hosts()[0];
-    if let Some(unfit) = slot.take_if(|tree| !tree.fits(shape)) {
-        with_session(host, |client| unfit.remove(client))?;
+    /// The other members take `plan` while the first, a follower, fetches what it has missed.
+    fn load_during_catch_up(&mut self, plan: Plan) -> Result<Outcome> {
+        let others = &self.cluster.hosts()[1..];
+        self.plant(STANDARD)?;
+        self.cluster.members[0].process.kill();
+        // The same number of writes for every product.
+        let missed = Plan { operation: Operation::Mix(0), duration: 4 * SECOND, ..plan };
+        load::run(others, &mut self.trees, &Plan { lead_in: Duration::ZERO, ..missed }, &())?;
+        self.cluster.restart(0)?;
+        let outcome =
+            load::run(others, &mut self.trees, &Plan { lead_in: Duration::ZERO, ..plan }, &());
+        self.cluster.await_service().and(outcome)
     }
-    if let Some(tree) = slot {
-        return Ok(tree);
+
+    /// Has the trees that `shape` calls for. Those before them are kept if they fit.
+    fn plant(&mut self, shape: Shape) -> Result<()> {
+        let (host, wanted) =
+            (self.cluster.hosts()[0], load::forest("/bench", shape, self.options.threads)?);
+        if self.trees.len() == wanted.len()
+            && self.trees.iter().zip(&wanted).all(|(ours, new)| ours.fits(new))
+        {
+            self.trees.iter_mut().zip(wanted).for_each(|(ours, new)| ours.shape = new.shape);
+            return Ok(());
+        }
+        eprintln!("creating {} nodes on {}", shape.nodes, self.cluster.product.name());
+        let unfit = std::mem::replace(&mut self.trees, wanted);
+        with_session(host, |client| {
+            unfit.iter().try_for_each(|tree| tree.remove(client))?;
+            self.trees.iter().try_for_each(|tree| tree.plant(client))
+        })
     }
-    eprintln!("creating {} nodes on {}", shape.nodes, cluster.product.name());
-    let tree = Tree::new("/bench", shape);
-    with_session(host, |client| client.create(&tree.root).and_then(|()| tree.plant(client)))?;
-    Ok(slot.insert(tree))
 }

@@ -1,6 +1,6 @@
 //! What the clients of followers notice when the leader is lost.
 
-use std::net::SocketAddr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
@@ -10,10 +10,11 @@ use rustix::process::Signal;
 use zabra_proto::{CreateMode, Op, Stat};
 
 use super::cluster::Cluster;
-use super::report::Sample;
 use crate::client::{Client, unless_disconnected};
+use crate::host::Host;
 use crate::interrupt;
 use crate::load::set_data;
+use crate::report::{Sample, TIMELINE_STEP};
 
 /// Two on each follower.
 pub const CLIENTS: usize = 4;
@@ -25,7 +26,7 @@ const AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Shared {
-    is_timing: AtomicBool,
+    signalled_at: OnceLock<Instant>,
     is_over: AtomicBool,
     /// The epoch of each client's last write.
     epochs: [AtomicU32; CLIENTS],
@@ -35,6 +36,7 @@ struct Shared {
 struct Experience {
     longest_gap: Duration,
     was_disconnected: bool,
+    answers: Vec<Instant>,
 }
 
 /// Sends the leader `signal` while clients write, and afterwards starts it again.
@@ -57,7 +59,31 @@ pub fn measure(cluster: &mut Cluster, signal: Signal) -> Result<Sample> {
 
     let gap = experiences.iter().map(|each| each.longest_gap).max().unwrap_or_default();
     let disconnected = experiences.iter().filter(|each| each.was_disconnected).count();
-    Ok(Sample { disconnected: Some(disconnected), ..Sample::plain(gap.as_secs_f64() * 1e6) })
+    let answers = experiences.iter().flat_map(|each| &each.answers);
+    let timeline = timeline(*shared.signalled_at.wait(), answers);
+    Ok(Sample {
+        disconnected: Some(disconnected),
+        timeline,
+        ..Sample::plain(gap.as_secs_f64() * 1e6)
+    })
+}
+
+/// From a little before the signal, in whole steps.
+fn timeline<'a>(
+    signalled_at: Instant,
+    answers: impl Iterator<Item = &'a Instant>,
+) -> Vec<(f64, u32)> {
+    let (lead, mut counts) = (BEFORE / 4, Vec::new());
+    for since_start in answers.filter_map(|at| at.checked_duration_since(signalled_at - lead)) {
+        let step = since_start.div_duration_f64(TIMELINE_STEP) as usize;
+        counts.resize(counts.len().max(step + 1), 0);
+        counts[step] += 1;
+    }
+    counts.pop();
+    (0..)
+        .map(|step| (TIMELINE_STEP * step).as_secs_f64() - lead.as_secs_f64())
+        .zip(counts)
+        .collect()
 }
 
 fn depose<T>(
@@ -76,14 +102,14 @@ fn depose<T>(
     let epoch = await_epoch_after(0)?;
     interrupt::sleep(BEFORE)?;
     ensure!(await_epoch_after(0)? == epoch, "the leader changed before it was signalled");
-    shared.is_timing.store(true, Relaxed);
+    shared.signalled_at.get_or_init(Instant::now);
     cluster.members.last_mut().expect("a cluster has members").process.signal(signal)?;
     await_epoch_after(epoch)?;
     interrupt::sleep(AFTER)
 }
 
 /// Writes to an ephemeral node, which also shows that the session survives.
-fn keep_writing(host: SocketAddr, shared: &Shared, epoch: &AtomicU32) -> Result<Experience> {
+fn keep_writing(host: Host, shared: &Shared, epoch: &AtomicU32) -> Result<Experience> {
     let mut client = Client::connect(host)?;
     let create = Op::create(b"/failover-", b"", CreateMode::EphemeralSequential);
     let path = client.write(create)?.get::<&[u8]>()?.to_vec();
@@ -105,10 +131,11 @@ fn keep_writing(host: SocketAddr, shared: &Shared, epoch: &AtomicU32) -> Result<
             "version {} followed {version}, with {in_doubt} writes in doubt",
             stat.version
         );
-        if shared.is_timing.load(Relaxed) {
+        if shared.signalled_at.get().is_some() {
             experience.longest_gap = experience.longest_gap.max(last_answer.elapsed());
         }
         (version, in_doubt, last_answer) = (stat.version, 0, Instant::now());
+        experience.answers.push(last_answer);
         epoch.store(stat.mzxid.epoch(), Relaxed);
         thread::sleep(PAUSE);
     }

@@ -9,17 +9,17 @@ use anyhow::{Context, Result, ensure};
 use zabra_proto::Zxid;
 
 use super::cluster::Cluster;
-use super::report::Sample;
 use super::settings::Tuning;
 use super::{Product, process};
 use crate::client::{Client, unless_disconnected};
 use crate::interrupt;
 use crate::load::{self, Tree, with_session};
+use crate::report::Sample;
 
 /// The resident size after `rest`, and for stock after a full collection.
 pub fn memory(cluster: &Cluster, rest: Duration) -> Result<Sample> {
     let server = &cluster.members[0].process;
-    if cluster.product == Product::Stock {
+    if cluster.product != Product::Zabra {
         collect_garbage(server.id())
             .context("measuring stock's memory needs jcmd, which comes with a JDK")?;
     }

@@ -8,6 +8,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tempfile::TempDir;
+use zabra_tls::Endpoint;
+use zabra_tls::testing::{Authority, LOOPBACK, Stores};
 
 use super::{Options, Product, jars, process};
 use crate::workload::Group;
@@ -22,7 +24,10 @@ pub struct Lab<'a> {
     pub classpath: String,
     /// The library that delays stock's flushes.
     pub flush_shim: Option<PathBuf>,
-    cpus: CpuSet,
+    /// For servers and clients alike.
+    pub stores: Stores,
+    pub tls: &'static Endpoint,
+    pub cpus: CpuSet,
 }
 
 impl<'a> Lab<'a> {
@@ -32,7 +37,7 @@ impl<'a> Lab<'a> {
             None => env::current_exe()?.with_file_name("zabra"),
         };
         ensure!(
-            zabra.is_file() || options.only == Some(Product::Stock),
+            zabra.is_file() || !options.products().contains(&Product::Zabra),
             "there is no {}: run `cargo build --release`, or give --zabra PATH",
             zabra.display()
         );
@@ -43,7 +48,7 @@ impl<'a> Lab<'a> {
             eprintln!("{} is in memory, where flushes cost nothing; see --dir", parent.display());
         }
         let (mut classpath, mut flush_shim) = (String::new(), None);
-        if options.products().contains(&Product::Stock) {
+        if options.only != Some(Product::Zabra) {
             process::run(Command::new("java").arg("-version")).context(
                 "stock ZooKeeper needs Java: install a JDK (on Debian, default-jdk-headless), \
                  or give --only zabra",
@@ -59,22 +64,33 @@ impl<'a> Lab<'a> {
         if cpus.count() < 2 {
             eprintln!("with a single CPU, the generator takes its time from the server");
         }
-        Ok(Lab { options, directory, zabra, classpath, flush_shim, cpus })
+        let stores = Authority::new(directory.path(), "bench").issue("localhost", LOOPBACK);
+        let tls = Box::leak(Endpoint::client(&stores.settings())?.into());
+        Ok(Lab { options, directory, zabra, classpath, flush_shim, stores, tls, cpus })
     }
 
     /// Moves the generator to its CPUs for `group`, and returns those of the servers. A lone server
-    /// and the generator get one each; an ensemble shares all of them with the generator.
-    pub fn divide_cpus(&self, group: Group) -> Result<CpuSet> {
+    /// gets `count`, and the generator one for each of its threads, from the others while they
+    /// last. An ensemble shares all of them with the generator.
+    pub fn divide_cpus(&self, group: Group, count: usize) -> Result<CpuSet> {
         let (mut servers, mut generator) = (self.cpus, self.cpus);
         if group.members() == 1 {
-            let allowed: Vec<_> =
-                (0..CpuSet::MAX_CPU).filter(|&cpu| self.cpus.is_set(cpu)).collect();
+            let allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| self.cpus.is_set(cpu));
+            ensure!(count <= allowed.clone().count(), "this machine does not have {count} CPUs");
             (servers, generator) = (CpuSet::new(), CpuSet::new());
-            servers.set(allowed[0]);
-            generator.set(allowed[1 % allowed.len()]);
+            allowed.clone().take(count).for_each(|cpu| servers.set(cpu));
+            allowed.rev().take(self.options.threads as usize).for_each(|cpu| generator.set(cpu));
         }
         sched_setaffinity(None, &generator)?;
         Ok(servers)
+    }
+
+    /// The name of the jar that holds stock's server, if stock takes part.
+    pub fn stock_jar(&self) -> String {
+        let directories = self.classpath.split(':').filter_map(|entry| entry.strip_suffix("/*"));
+        let files = directories.flat_map(fs::read_dir).flatten().flatten();
+        let mut names = files.map(|file| file.file_name().to_string_lossy().into_owned());
+        names.find(|name| name.starts_with("zookeeper-3")).unwrap_or_default()
     }
 }
 

@@ -60,6 +60,16 @@ impl Process {
         Some(Duration::from_secs(ticks.into()) / rustix::param::clock_ticks_per_second() as u32)
     }
 
+    /// The name of each thread, and its time on a CPU.
+    pub fn thread_times(&self) -> impl Iterator<Item = (String, Duration)> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).into_iter().flatten();
+        threads.flatten().filter_map(|thread| {
+            let read = |file| fs::read_to_string(thread.path().join(file)).ok();
+            let nanoseconds = read("schedstat")?.split(' ').next()?.parse().ok()?;
+            Some((read("comm")?.trim().into(), Duration::from_nanos(nanoseconds)))
+        })
+    }
+
     /// Makes allocations fail once its private memory, touched or not, would pass `bytes`.
     pub fn cap_memory(&self, bytes: Option<u64>) -> Result<()> {
         let limit = Rlimit { current: bytes, maximum: None };

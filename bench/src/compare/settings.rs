@@ -12,15 +12,28 @@ use crate::workload::Group;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tuning {
     Speed,
+    Pauses,
     Memory,
     Restart,
 }
 
 impl Tuning {
+    pub fn of(group: Group) -> Tuning {
+        match group {
+            Group::Footprint => Tuning::Memory,
+            Group::Tails | Group::Snapshots | Group::EnsembleTails => Tuning::Pauses,
+            _ => Tuning::Speed,
+        }
+    }
+
     fn jvm_flags(self) -> &'static str {
         match self {
             Tuning::Speed => {
                 "-XX:+UseParallelGC -Xms3g -Xmx8g -Xmn2g -XX:+UseTransparentHugePages \
+                 -XX:+AlwaysPreTouch"
+            }
+            Tuning::Pauses => {
+                "-XX:+UseParallelGC -Xms3g -Xmx8g -Xmn16m -XX:+UseTransparentHugePages \
                  -XX:+AlwaysPreTouch"
             }
             Tuning::Memory => {
@@ -31,44 +44,66 @@ impl Tuning {
     }
 }
 
-const STOCK_PROPERTIES: &[&str] = &[
-    "zookeeper.admin.enableServer=false",
-    "zookeeper.commitProcessor.numWorkerThreads=0",
-    "zookeeper.digest.enabled=false",
-    "zookeeper.nio.numWorkerThreads=0",
-    "zookeeper.snapCount=1000000",
-    "org.slf4j.simpleLogger.defaultLogLevel=error",
+/// What `zkServer.sh` gives a JVM.
+const UNTUNED_FLAGS: &str = "-Xmx1000m";
+
+type Keys = &'static [(&'static str, &'static str)];
+
+const COMMON: Keys = &[
+    ("clientPortAddress", "127.0.0.1"),
+    ("globalOutstandingLimit", "10000"),
+    ("maxClientCnxns", "0"),
+    ("tickTime", "2000"),
+    ("initLimit", "10"),
+    ("syncLimit", "5"),
+    // Several servers run at once, and cannot share its port.
+    ("admin.enableServer", "false"),
 ];
+
+const TUNED: Keys = &[
+    ("commitProcessor.numWorkerThreads", "0"),
+    ("digest.enabled", "false"),
+    ("nio.numWorkerThreads", "0"),
+    ("snapCount", "1000000"),
+    ("metricsProvider.className", "org.apache.zookeeper.metrics.impl.NullMetricsProvider"),
+    ("ssl.sslProvider", "OPENSSL"),
+];
+
+pub fn describe() -> [(&'static str, String); 7] {
+    let list = |keys: Keys| {
+        keys.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+    };
+    [
+        ("Every server", list(COMMON)),
+        ("Tuned ZooKeeper", list(TUNED)),
+        ("Its JVM, for speed", Tuning::Speed.jvm_flags().into()),
+        ("for tails", Tuning::Pauses.jvm_flags().into()),
+        ("for memory", Tuning::Memory.jvm_flags().into()),
+        ("for restarts", Tuning::Restart.jvm_flags().into()),
+        ("The JVM at its defaults", UNTUNED_FLAGS.into()),
+    ]
+}
 
 /// The keys of zoo.cfg that all members share.
 pub fn shared_keys(lab: &Lab, product: Product, group: Group) -> BTreeMap<String, String> {
     let mut keys = BTreeMap::new();
     let mut set = |key: &str, value: &str| _ = keys.insert(key.into(), value.into());
-    set("clientPortAddress", "127.0.0.1");
-    set("globalOutstandingLimit", "10000");
-    set("maxClientCnxns", "0");
-    set("tickTime", "2000");
-    set("initLimit", "10");
-    set("syncLimit", "5");
-    if group == Group::Operations {
-        set("extendedTypesEnabled", "true");
-        set("enforceQuota", "true");
+    let tuned = if product == Product::Stock { TUNED } else { &[] };
+    [COMMON, tuned, group.keys()].concat().into_iter().for_each(|(key, value)| set(key, value));
+    if group == Group::Secure {
+        set("secureClientPortAddress", "127.0.0.1");
+        set("serverCnxnFactory", "org.apache.zookeeper.server.NettyServerCnxnFactory");
+        set("ssl.keyStore.location", &lab.stores.key_store.to_string_lossy());
+        set("ssl.trustStore.location", &lab.stores.trust_store.to_string_lossy());
     }
-    match product {
-        Product::Stock => {
-            let no_metrics = "org.apache.zookeeper.metrics.impl.NullMetricsProvider";
-            set("metricsProvider.className", no_metrics);
-            if group == Group::Ensemble {
-                // An election after each pause would give the members roles that they are cold in.
-                set("syncLimit", "100000");
-            }
+    if product == Product::Zabra {
+        if let Some(delay) = lab.options.flush_delay {
+            set("testing.flushDelayUs", &delay.as_micros().to_string());
         }
-        Product::Zabra => {
-            if let Some(delay) = lab.options.flush_delay {
-                set("testing.flushDelayUs", &delay.as_micros().to_string());
-            }
-            lab.options.zabra_config.iter().for_each(|(key, value)| set(key, value));
-        }
+        lab.options.zabra_config.iter().for_each(|(key, value)| set(key, value));
+    } else if !group.needs_timeouts() {
+        // An election after each pause would give the members roles that they are cold in.
+        set("syncLimit", "100000");
     }
     keys
 }
@@ -76,22 +111,15 @@ pub fn shared_keys(lab: &Lab, product: Product, group: Group) -> BTreeMap<String
 /// The command that runs the member whose files are in `home`.
 pub fn command(lab: &Lab, product: Product, tuning: Tuning, home: &Path) -> Command {
     let mut command;
-    match product {
-        Product::Zabra => {
-            command = Command::new(&lab.zabra);
-            command.arg("serve");
-        }
-        Product::Stock => {
-            command = Command::new("java");
-            command.args(tuning.jvm_flags().split(' '));
-            command.args(STOCK_PROPERTIES.iter().map(|property| format!("-D{property}")));
-            command.args([
-                "-cp",
-                &lab.classpath,
-                "org.apache.zookeeper.server.quorum.QuorumPeerMain",
-            ]);
-            command.envs(lab.flush_shim.iter().map(|shim| ("LD_PRELOAD", shim)));
-        }
+    if product == Product::Zabra {
+        command = Command::new(&lab.zabra);
+        command.arg("serve");
+    } else {
+        let flags = if product == Product::Stock { tuning.jvm_flags() } else { UNTUNED_FLAGS };
+        command = Command::new("java");
+        command.args(flags.split(' ')).arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=error");
+        command.args(["-cp", &lab.classpath, "org.apache.zookeeper.server.quorum.QuorumPeerMain"]);
+        command.envs(lab.flush_shim.iter().map(|shim| ("LD_PRELOAD", shim)));
     }
     command.arg(home.join("zoo.cfg")).current_dir(home);
     command

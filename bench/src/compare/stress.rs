@@ -1,21 +1,20 @@
 //! What a healthy client notices while others misbehave, or end all at once.
 
 use std::io::Write;
-use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use zabra_proto::jute::List;
 use zabra_proto::{CreateMode, Op, Read, Request, SetWatches, Stat};
 
 use super::Product;
 use super::cluster::Cluster;
-use super::report::Sample;
 use crate::client::Client;
+use crate::host::Host;
 use crate::load::set_data;
+use crate::report::Sample;
 use crate::workload::Stress;
 use crate::{interrupt, table};
 
@@ -33,8 +32,6 @@ const PAUSE: Duration = Duration::from_millis(1);
 const AFTER: Duration = Duration::from_secs(1);
 
 pub fn measure(cluster: &mut Cluster, stress: Stress) -> Result<Sample> {
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
     let mut admin = Client::connect(cluster.hosts()[0])?;
     admin.create(PARENT)?;
     let waits = match stress {
@@ -63,7 +60,7 @@ fn flood(cluster: &Cluster, admin: &mut Client) -> Result<Vec<Duration>> {
     let mut offenders = Vec::new();
     let mut offend = |bytes: &[u8]| {
         interrupt::check()?;
-        let mut socket = Client::connect(server.host)?.socket()?;
+        let mut socket = Client::connect(server.host)?.line.socket;
         // The server may drop an offender at any time.
         _ = socket.write_all(bytes);
         offenders.push(socket);
@@ -116,7 +113,7 @@ fn close_large_session(cluster: &Cluster) -> Result<Vec<Duration>> {
     })
 }
 
-fn set_many_watches(host: SocketAddr) -> Result<()> {
+fn set_many_watches(host: Host) -> Result<()> {
     let (mut client, mut encoded) = (Client::connect(host)?, Vec::new());
     for first in (0..MILLION).step_by(1000) {
         let paths: Vec<_> =
@@ -153,7 +150,7 @@ fn while_probing(cluster: &Cluster, trouble: impl FnOnce() -> Result<()>) -> Res
 }
 
 /// It has a watch, so that the server cannot skip looking for watches to fire.
-fn healthy_client(host: SocketAddr) -> Result<Client> {
+fn healthy_client(host: Host) -> Result<Client> {
     let mut client = Client::connect(host)?;
     client.sync()?;
     client.call(Request::Read(Read::Exists { path: b"/zookeeper", watch: true }))?;

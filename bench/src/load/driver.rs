@@ -16,6 +16,7 @@ use super::script::{Script, Share};
 use super::tally::Tally;
 use super::tree::Tree;
 use crate::client::{Client, SESSION_TIMEOUT};
+use crate::host::Cipher;
 use crate::interrupt;
 
 /// Not a power of two, or the starts of all buffers would compete for the same cache sets.
@@ -25,8 +26,9 @@ const SUBMIT_AFTER: u32 = 256;
 /// How soon a silent run notices Ctrl-C.
 const LONGEST_SLEEP: Duration = Duration::from_millis(200);
 
-struct Connection {
+struct Connection<'a> {
     socket: Rc<TcpStream>,
+    cipher: &'a mut Cipher,
     script: Script,
     checker: Checker,
     framer: Framer,
@@ -40,7 +42,7 @@ struct Connection {
 /// Times are nanoseconds since `start`.
 pub struct Driver<'a> {
     ring: Ring<usize>,
-    connections: Vec<Connection>,
+    connections: Vec<Connection<'a>>,
     tree: &'a mut Tree,
     outstanding: usize,
     schedule: Option<Schedule>,
@@ -58,20 +60,21 @@ pub struct Driver<'a> {
 
 impl<'a> Driver<'a> {
     /// Takes over the connections of `sessions`, until [`Driver::drain`] has returned.
-    pub fn new(sessions: &[Client], plan: &Plan, tree: &'a mut Tree) -> Result<Driver<'a>> {
+    pub fn new(sessions: &'a mut [Client], plan: &Plan, tree: &'a mut Tree) -> Result<Driver<'a>> {
         let mut ring = Ring::new(1024, BUFFER_SIZE, 512).context(
             "cannot use io_uring: it needs Linux 6.1, the sysctl kernel.io_uring_disabled=0, \
              and in a container a seccomp profile that allows it",
         )?;
-        let mut connections = Vec::new();
-        for (index, session) in sessions.iter().enumerate() {
-            let socket = Rc::new(session.socket()?);
-            let share = Share { index: index as u32, connections: plan.shape.connections };
+        let (mut connections, count) = (Vec::new(), sessions.len());
+        for (index, session) in sessions.iter_mut().enumerate() {
+            let socket = Rc::new(session.socket().try_clone()?);
+            let share = Share { index: index as u32, connections: count as u32 };
             ring.receive(&socket, index);
             connections.push(Connection {
                 socket,
                 script: Script::new(plan.operation, share, tree),
                 checker: Checker::new(tree, session.last_zxid()),
+                cipher: &mut session.line.cipher,
                 framer: Framer::default(),
                 unsent: Vec::new(),
                 spare: Some(Vec::new()),
@@ -81,8 +84,8 @@ impl<'a> Driver<'a> {
         let mut driver = Driver {
             ring,
             connections,
+            outstanding: tree.shape.outstanding as usize,
             tree,
-            outstanding: plan.shape.outstanding as usize,
             schedule: plan.rate.map(|per_second| Schedule { per_second }),
             released: 0,
             is_issuing: true,
@@ -94,7 +97,7 @@ impl<'a> Driver<'a> {
             answered: 0,
             tally: Tally::new(),
         };
-        (0..sessions.len()).try_for_each(|index| driver.fill(index))?;
+        (0..count).try_for_each(|index| driver.fill(index))?;
         Ok(driver)
     }
 
@@ -154,14 +157,16 @@ impl<'a> Driver<'a> {
     }
 
     fn complete(&mut self, index: usize, completion: Completion) -> Result<()> {
-        let Connection { framer, checker, spare, .. } = &mut self.connections[index];
+        let Connection { cipher, framer, checker, spare, .. } = &mut self.connections[index];
         match completion {
             Completion::Received(bytes) => {
                 self.last_heard = self.now;
-                framer.feed(&bytes, |reply| {
-                    self.tally.record(self.now - checker.check(reply, self.tree)?);
-                    self.answered += 1;
-                    Ok(())
+                cipher.decrypt(&bytes, |text| {
+                    framer.feed(text, |reply| {
+                        self.tally.record(self.now - checker.check(reply, self.tree)?);
+                        self.answered += 1;
+                        Ok(())
+                    })
                 })?;
             }
             Completion::Sent(mut buffer, result) => {
@@ -178,7 +183,7 @@ impl<'a> Driver<'a> {
     /// Issues as many requests as the connection may have, and sends them if it can.
     fn fill(&mut self, index: usize) -> Result<()> {
         let count = self.connections.len() as u64;
-        let Connection { socket, script, checker, unsent, spare, next_request, .. } =
+        let Connection { socket, cipher, script, checker, unsent, spare, next_request, .. } =
             &mut self.connections[index];
         while self.is_issuing && checker.outstanding() < self.outstanding && !script.is_finished() {
             let due = match self.schedule {
@@ -193,6 +198,7 @@ impl<'a> Driver<'a> {
             self.unsubmitted += 1;
         }
         if let Some(empty) = spare.take_if(|_| !unsent.is_empty()) {
+            cipher.encrypt(unsent);
             self.ring.send(socket, mem::replace(unsent, empty), index);
         }
         if self.unsubmitted >= SUBMIT_AFTER {

@@ -9,7 +9,6 @@ use super::tree::{NumberedPath, Tree};
 use crate::client::Client;
 use crate::workload::Operation;
 
-const UNRELATED_WATCHES: u32 = 100_000;
 const UNRELATED_QUOTAS: u32 = 10_000;
 const BATCH: usize = 20;
 
@@ -33,6 +32,7 @@ pub fn prepare_session(
     share: Share,
     tree: &Tree,
 ) -> Result<()> {
+    tree.admit(client)?;
     // This member may not yet have applied what went through another.
     client.sync()?;
     match operation {
@@ -44,8 +44,8 @@ pub fn prepare_session(
             let path = tree.scratch().into_bytes();
             client.call(Request::Read(Read::AddWatch { path: &path, mode: PERSISTENT_MODE }))?;
         }
-        Operation::WriteAmidWatches => {
-            for paths in scratch_paths(tree, share.below(UNRELATED_WATCHES)).chunks(1000) {
+        Operation::WriteAmidWatches(count) => {
+            for paths in scratch_paths(tree, share.below(count)).chunks(1000) {
                 watch_for_good(client, paths)?;
             }
         }

@@ -1,34 +1,34 @@
-//! The load generator: one measured run against servers that hold a [`Tree`].
+//! The load generator: one measured run against servers that hold some [`Tree`]s.
 
 mod check;
 mod driver;
 mod fixture;
 mod framer;
+mod outcome;
 mod schedule;
 mod script;
 mod tally;
 mod tree;
 
-use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rustix::time::{ClockId, clock_gettime};
-use serde::Serialize;
 
 use crate::client::Client;
+use crate::host::Host;
 use crate::workload::{Operation, Shape};
 use driver::Driver;
+pub use outcome::{Observer, Outcome, Stopwatch, with_latencies};
 use script::Share;
 pub use script::set_data;
-pub use tally::Latencies;
-use tally::Tally;
+pub use tally::Tally;
 pub use tree::Tree;
 
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub operation: Operation,
-    pub shape: Shape,
     /// Requests a second over all connections. Without one, each reply releases the next request.
     pub rate: Option<u64>,
     /// Load that is checked but not measured.
@@ -36,51 +36,38 @@ pub struct Plan {
     pub duration: Duration,
 }
 
-/// Follows a run from outside.
-pub trait Observer {
-    /// The CPU time that the servers have used, where that is known.
-    fn server_cpu(&self) -> Option<Duration> {
-        None
-    }
-
-    /// Called about once a second, with the rate of that second.
-    fn progress(&self, _elapsed: Duration, _per_second: f64) {}
-}
-
-/// CPU use is in CPUs: 1.0 is one of them, always busy.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Outcome {
-    pub seconds: f64,
-    pub requests: u64,
-    pub per_second: f64,
-    pub latency_us: Latencies,
-    pub generator_cpu: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub server_cpu: Option<f64>,
-    /// How far the epoch in the replies advanced.
-    pub elections: u32,
-    /// At a fixed rate, the requests that were due and never sent.
-    pub unsent: u64,
-    /// All replies, also those before and after the measured time.
-    pub checked: u64,
+/// A tree for each of the generator's threads, which then share nothing. None is planted yet.
+pub fn forest(root: &str, shape: Shape, threads: u32) -> Result<Vec<Tree>> {
+    ensure!(shape.nodes >= shape.connections, "each connection needs a node: raise --nodes");
+    let threads = threads.min(shape.connections);
+    let tree = |index| {
+        let share = |total| Share { index, connections: threads }.below(total).len() as u32;
+        let shape =
+            Shape { connections: share(shape.connections), nodes: share(shape.nodes), ..shape };
+        Tree::new(&if index == 0 { root.into() } else { format!("{root}-{index}") }, shape)
+    };
+    Ok((0..threads).map(tree).collect())
 }
 
 pub fn run(
-    hosts: &[SocketAddr],
-    tree: &mut Tree,
+    hosts: &[Host],
+    trees: &mut [Tree],
     plan: &Plan,
     observer: &impl Observer,
 ) -> Result<Outcome> {
-    with_session(hosts[0], |client| fixture::prepare_server(client, plan.operation, tree))?;
-    let outcome = drive(hosts, tree, plan, observer);
-    let acknowledged = outcome.as_ref().ok().map(|outcome| outcome.checked);
-    let cleared =
-        with_session(hosts[0], |client| fixture::clear(client, plan.operation, tree, acknowledged));
-    outcome.and_then(|outcome| cleared.map(|()| outcome))
+    for tree in &*trees {
+        with_session(hosts[0], |client| fixture::prepare_server(client, plan.operation, tree))?;
+    }
+    let driven = drive(hosts, trees, plan, observer);
+    let cleared = trees.iter().enumerate().try_for_each(|(index, tree)| {
+        let acknowledged = driven.as_ref().ok().map(|(_, checked)| checked[index]);
+        with_session(hosts[0], |client| fixture::clear(client, plan.operation, tree, acknowledged))
+    });
+    driven.and_then(|(outcome, _)| cleared.map(|()| outcome))
 }
 
 /// Each step has its own session, because an idle one would expire during a long run.
-pub fn with_session<T>(host: SocketAddr, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
+pub fn with_session<T>(host: Host, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
     let mut client = Client::connect(host)?;
     let result = work(&mut client)?;
     client.close()?;
@@ -89,68 +76,105 @@ pub fn with_session<T>(host: SocketAddr, work: impl FnOnce(&mut Client) -> Resul
 
 /// Reads one node and checks it.
 pub fn verify_node(client: &mut Client, tree: &Tree, key: u32) -> Result<()> {
-    let mut path = tree::NumberedPath::under(&tree.parent());
+    let mut path = tree.node_path();
     let mut reply = client.call(script::get_data(path.of(key)))?;
     Ok(check::check_data(&mut reply, tree.read(key), tree)?)
 }
 
+/// Also returns how many replies each tree's thread checked.
 fn drive(
-    hosts: &[SocketAddr],
-    tree: &mut Tree,
+    hosts: &[Host],
+    trees: &mut [Tree],
     plan: &Plan,
     observer: &impl Observer,
-) -> Result<Outcome> {
-    let connections = plan.shape.connections;
-    let open = |(index, &host)| {
+) -> Result<(Outcome, Vec<u64>)> {
+    let mut hosts = hosts.iter().copied().cycle();
+    let sessions = trees.iter().map(|tree| open_sessions(&mut hosts, tree, plan.operation));
+    let mut sessions = sessions.collect::<Result<Vec<_>>>()?;
+    let plan = &Plan { rate: plan.rate.map(|rate| rate.div_ceil(trees.len() as u64)), ..*plan };
+    let answered = &AtomicU64::new(0);
+    let mut shares = sessions.iter_mut().zip(trees);
+    let (first_sessions, first_tree) = shares.next().context("there is no tree")?;
+
+    // The first thread is this one, and times them all.
+    let runs = thread::scope(|scope| {
+        let work = |(sessions, tree)| {
+            scope.spawn(move || measure(Driver::new(sessions, plan, tree)?, plan, answered, &()))
+        };
+        let others: Vec<_> =
+            shares.map(|(sessions, tree)| work((&mut sessions[..], tree))).collect();
+        let first = Driver::new(first_sessions, plan, first_tree)
+            .and_then(|driver| measure(driver, plan, answered, observer));
+        let others = others.into_iter().map(|other| other.join().expect("a generator panicked"));
+        std::iter::once(first).chain(others).collect::<Result<Vec<_>>>()
+    })?;
+    sessions.into_iter().flatten().try_for_each(Client::close)?;
+
+    let checked: Vec<_> = runs.iter().map(|(run, _)| run.checked).collect();
+    let mut outcome = Outcome {
+        requests: runs.iter().map(|(run, _)| run.requests).sum(),
+        per_second: runs.iter().map(|(run, _)| run.per_second).sum(),
+        unsent: runs.iter().map(|(run, _)| run.unsent).sum(),
+        checked: checked.iter().sum(),
+        ..runs[0].0.clone()
+    };
+    let first_share = runs[0].0.per_second / outcome.per_second;
+    outcome.nanoseconds_per_request.values_mut().for_each(|time| *time *= first_share);
+    let mut tally = Tally::new();
+    runs.into_iter().for_each(|(_, part)| tally.merge(part));
+    Ok((with_latencies(outcome, tally)?, checked))
+}
+
+impl Observer for () {}
+
+fn open_sessions(
+    hosts: &mut impl Iterator<Item = Host>,
+    tree: &Tree,
+    operation: Operation,
+) -> Result<Vec<Client>> {
+    let connections = tree.shape.connections;
+    let open = |(index, host)| {
         let mut client = Client::connect(host).with_context(|| {
             format!("connection {index} of {connections} (does maxClientCnxns allow so many?)")
         })?;
-        fixture::prepare_session(&mut client, plan.operation, Share { index, connections }, tree)?;
+        fixture::prepare_session(&mut client, operation, Share { index, connections }, tree)?;
         Ok(client)
     };
-    let sessions: Vec<_> =
-        (0..connections).zip(hosts.iter().cycle()).map(open).collect::<Result<_>>()?;
-    let outcome = measure(Driver::new(&sessions, plan, tree)?, plan, observer)?;
-    sessions.into_iter().try_for_each(Client::close)?;
-    Ok(outcome)
+    (0..connections).zip(hosts).map(open).collect()
 }
 
-fn measure(mut driver: Driver, plan: &Plan, observer: &impl Observer) -> Result<Outcome> {
-    let own_cpu = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-    run_for(&mut driver, plan.lead_in, observer)?;
+/// `answered` counts the replies of all threads.
+fn measure(
+    mut driver: Driver,
+    plan: &Plan,
+    answered: &AtomicU64,
+    observer: &impl Observer,
+) -> Result<(Outcome, Tally)> {
+    run_for(&mut driver, plan.lead_in, answered, observer)?;
     driver.tally = Tally::new();
-    let (start, epoch) = (driver.elapsed(), driver.epoch());
-    let (own_start, server_start) = (own_cpu(), observer.server_cpu());
-
-    run_for(&mut driver, plan.duration, observer)?;
-    let (seconds, requests) = ((driver.elapsed() - start).as_secs_f64(), driver.tally.count());
-    let share = |start: Duration, end: Duration| end.saturating_sub(start).as_secs_f64() / seconds;
-    let generator_cpu = share(own_start, own_cpu());
-    let server_cpu = server_start.zip(observer.server_cpu()).map(|(start, end)| share(start, end));
+    let (stopwatch, epoch) = (Stopwatch::start(observer), driver.epoch());
+    run_for(&mut driver, plan.duration, answered, observer)?;
+    let outcome = stopwatch.stop(observer, driver.tally.count());
 
     // The last replies add to the latencies, or a stall at the very end would go unseen.
     driver.drain()?;
-    ensure!(requests > 0, "no reply came in the measured {seconds:.1} s");
-    Ok(Outcome {
-        seconds,
-        requests,
-        per_second: requests as f64 / seconds,
-        latency_us: driver.tally.latencies(),
-        generator_cpu,
-        server_cpu,
-        elections: driver.epoch() - epoch,
-        unsent: driver.backlog(),
-        checked: driver.answered,
-    })
+    let (elections, unsent, checked) = (driver.epoch() - epoch, driver.backlog(), driver.answered);
+    Ok((Outcome { elections, unsent, checked, ..outcome }, driver.tally))
 }
 
-fn run_for(driver: &mut Driver, duration: Duration, observer: &impl Observer) -> Result<()> {
+fn run_for(
+    driver: &mut Driver,
+    duration: Duration,
+    answered: &AtomicU64,
+    observer: &impl Observer,
+) -> Result<()> {
     let end = driver.elapsed().saturating_add(duration);
     while driver.elapsed() < end && !driver.is_finished() {
-        let (start, answered) = (driver.elapsed(), driver.answered);
+        let (start, own, all) = (driver.elapsed(), driver.answered, answered.load(Relaxed));
         driver.run_until(end.min(start + Duration::from_secs(1)))?;
+        answered.fetch_add(driver.answered - own, Relaxed);
         let seconds = (driver.elapsed() - start).as_secs_f64();
-        observer.progress(driver.elapsed(), (driver.answered - answered) as f64 / seconds);
+        observer.progress(driver.elapsed(), (answered.load(Relaxed) - all) as f64 / seconds);
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Makes the requests of one connection.
 //!
-//! The nodes are dealt out among the connections, and each picks uniformly from its own. Since a
+//! The nodes are dealt out among the connections, and each picks from its own. Since a
 //! session's requests take effect in order, every version in every reply is known in advance.
 
 use zabra_proto::jute::List;
@@ -48,13 +48,18 @@ impl Share {
 struct Keys {
     share: Share,
     count: u32,
+    is_skewed: bool,
     random: fastrand::Rng,
 }
 
 impl Keys {
     #[inline]
     fn any(&mut self) -> u32 {
-        self.share.nth(self.random.u32(..self.count))
+        self.share.nth(match self.is_skewed {
+            // A hundredth of the keys get over half of the requests.
+            true => (self.random.f64().powi(8) * f64::from(self.count)) as u32,
+            false => self.random.u32(..self.count),
+        })
     }
 }
 
@@ -78,16 +83,22 @@ impl Script {
         let count = share.below(tree.nodes()).len() as u32;
         let listed: Vec<u32> = match operation {
             Operation::Children => (0..CHILDREN).collect(),
+            Operation::AllChildren => (0..tree.nodes()).collect(),
             _ => share.ephemerals().collect(),
         };
         let fingerprints = listed.into_iter().map(tree::name).map(tree::fingerprint);
         Script {
             operation,
-            keys: Keys { share, count, random: fastrand::Rng::new() },
+            keys: Keys {
+                share,
+                count,
+                is_skewed: tree.shape.is_skewed,
+                random: fastrand::Rng::new(),
+            },
             issued: 0,
             watched: 0,
             listing: fingerprints.fold(0, u64::wrapping_add),
-            paths: std::array::from_fn(|_| NumberedPath::under(&tree.parent())),
+            paths: std::array::from_fn(|_| tree.node_path()),
             new_path: NumberedPath::under(&tree.scratch()),
             parent: tree.parent(),
             scratch: tree.scratch(),
@@ -110,7 +121,7 @@ impl Script {
                 let xid = checker.expect(due, Expect::Data(tree.read(key)));
                 get_data(self.paths[0].of(key)).encode(xid, out);
             }
-            Operation::Mix(_) | Operation::WriteAmidWatches | Operation::WriteAmidQuotas => {
+            Operation::Mix(_) | Operation::WriteAmidWatches(_) | Operation::WriteAmidQuotas => {
                 let node = tree.write(self.keys.any());
                 let write = set_data(self.paths[0].of(node.key), tree.values.of(node));
                 let xid = checker.expect(due, Expect::Written(node));
@@ -129,7 +140,7 @@ impl Script {
     fn rarer<'a>(&'a mut self, tree: &'a mut Tree, checker: &mut Checker) -> (Request<'a>, Expect) {
         let Script { keys, paths, encoded_parts: [parts, more_parts], .. } = self;
         let (read, expect) = match self.operation {
-            Operation::Mix(_) | Operation::WriteAmidWatches | Operation::WriteAmidQuotas => {
+            Operation::Mix(_) | Operation::WriteAmidWatches(_) | Operation::WriteAmidQuotas => {
                 unreachable!("`issue` handles these")
             }
             Operation::Scan => {
@@ -162,6 +173,10 @@ impl Script {
             }
             Operation::Children => (
                 Read::GetChildren { path: self.scratch.as_bytes(), watch: false, with_stat: false },
+                Expect::Names(self.listing),
+            ),
+            Operation::AllChildren => (
+                Read::GetChildren { path: self.parent.as_bytes(), watch: false, with_stat: false },
                 Expect::Names(self.listing),
             ),
             Operation::Exists => {

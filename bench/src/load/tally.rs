@@ -11,7 +11,7 @@ pub struct Tally {
 }
 
 /// In microseconds.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Latencies {
     pub p50: f64,
     pub p90: f64,
@@ -33,6 +33,11 @@ impl Tally {
             self.latest = latency;
         }
         self.repeats += 1;
+    }
+
+    pub fn merge(&mut self, mut other: Tally) {
+        other.settle();
+        self.histogram.add(other.histogram).expect("the histogram grows to fit");
     }
 
     pub fn count(&self) -> u64 {

@@ -4,7 +4,7 @@
 //! two bytes of version. The whole model stays in the CPU's cache.
 
 use anyhow::Result;
-use zabra_proto::{CreateMode, Op};
+use zabra_proto::{Acl, AclList, Create, Identity, OPEN_ACL, Op, OpCode, Request, perms};
 
 use crate::client::Client;
 use crate::interrupt;
@@ -20,6 +20,7 @@ pub struct Node {
 
 pub struct Tree {
     pub root: String,
+    pub shape: Shape,
     pub values: Values,
     /// Each node's version once all requests issued so far have taken effect.
     versions: Vec<u16>,
@@ -28,11 +29,15 @@ pub struct Tree {
 impl Tree {
     pub fn new(root: &str, shape: Shape) -> Tree {
         let (values, versions) = (Values::new(shape.value_size), vec![0; shape.nodes as usize]);
-        Tree { root: root.into(), values, versions }
+        Tree { root: root.into(), shape, values, versions }
     }
 
-    pub fn fits(&self, shape: Shape) -> bool {
-        self.nodes() == shape.nodes && self.values.size == shape.value_size as usize
+    /// Whether the same nodes would do for `other`.
+    pub fn fits(&self, other: &Tree) -> bool {
+        let nodes = |Shape { nodes, value_size, depth, name_length, is_guarded, .. }| {
+            (nodes, value_size, depth, name_length, is_guarded)
+        };
+        nodes(self.shape) == nodes(other.shape)
     }
 
     pub fn nodes(&self) -> u32 {
@@ -41,7 +46,25 @@ impl Tree {
 
     /// The parent of the nodes.
     pub fn parent(&self) -> String {
-        format!("{}/n", self.root)
+        self.root.clone() + &"/n".repeat(self.shape.depth as usize)
+    }
+
+    /// The root, the parent, and all between them.
+    fn lineage(&self) -> impl DoubleEndedIterator<Item = String> {
+        (0..=self.shape.depth as usize).map(|depth| self.root.clone() + &"/n".repeat(depth))
+    }
+
+    pub fn node_path(&self) -> NumberedPath {
+        let padding = "-".repeat(self.shape.name_length as usize - 8);
+        NumberedPath(format!("{}/{padding}00000000", self.parent()).into_bytes())
+    }
+
+    /// Gives a session the identity that guarded nodes ask for.
+    pub fn admit(&self, client: &mut Client) -> Result<()> {
+        if self.shape.is_guarded {
+            client.call(Request::Auth { scheme: b"digest", credentials: b"bench:secret" })?;
+        }
+        Ok(())
     }
 
     /// The parent of whatever else a single run needs or makes.
@@ -61,12 +84,14 @@ impl Tree {
         Node { key, version: *version }
     }
 
-    /// Creates the nodes, under a root that exists.
     pub fn plant(&self, client: &mut Client) -> Result<()> {
         // ZooKeeper keeps its last 500 transactions in memory, so large multis would inflate it.
         let batch = (4096 / (self.values.size + 100)).max(1);
-        let mut path = NumberedPath::under(&self.parent());
-        client.create(&self.parent())?;
+        let (mut path, mut encoded) = (self.node_path(), Vec::new());
+        self.lineage().try_for_each(|ancestor| client.create(&ancestor))?;
+        self.admit(client)?;
+        let mine = [Acl { perms: perms::ALL, who: Identity { scheme: b"auth", id: b"" } }];
+        let acl = if self.shape.is_guarded { AclList::build(&mut encoded, mine) } else { OPEN_ACL };
         for first in (0..self.nodes()).step_by(batch * 1000) {
             interrupt::check()?;
             let nodes: Vec<_> = (first..self.nodes())
@@ -74,19 +99,17 @@ impl Tree {
                 .map(|key| (path.of(key).to_vec(), self.values.of(self.read(key))))
                 .collect();
             client.apply(&nodes, batch, |(path, value)| {
-                Op::create(path, value, CreateMode::Persistent)
+                let (opcode, data) = (OpCode::Create, Some(*value));
+                Op::Create(Create { opcode, path, data, acl, flags: 0, ttl_ms: -1 })
             })?;
         }
         Ok(())
     }
 
-    /// Deletes the root and all that was made under it.
+    /// Deletes the root and the nodes under it.
     pub fn remove(&self, client: &mut Client) -> Result<()> {
         client.sync()?;
-        for parent in client.children(&self.root)? {
-            client.delete_family(&parent)?;
-        }
-        client.delete_family(&self.root).map(drop)
+        self.lineage().rev().try_for_each(|parent| client.delete_family(&parent).map(drop))
     }
 }
 

@@ -1,15 +1,18 @@
 //! Medians, ratios and their spread.
 
-use anyhow::Result;
+use std::time::Duration;
+
 use serde::Serialize;
 
-use super::failover;
+use crate::compare::{Product, failover};
 use crate::load::Outcome;
 use crate::table;
-use crate::workload::{Group, Kind, Workload};
+use crate::workload::{Contest, Group, Kind, Workload};
+
+pub const TIMELINE_STEP: Duration = Duration::from_millis(50);
 
 /// One run of one workload on one product.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Sample {
     /// In the workload's [`Unit`].
     pub value: f64,
@@ -18,11 +21,14 @@ pub struct Sample {
     /// Clients of surviving members that lost their connection in a failover.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disconnected: Option<usize>,
+    /// Seconds from a failover's start, and the writes answered in the step from then on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<(f64, u32)>,
 }
 
 impl Sample {
     pub fn plain(value: f64) -> Sample {
-        Sample { value, load: None, disconnected: None }
+        Sample { value, load: None, disconnected: None, timeline: Vec::new() }
     }
 
     pub fn of_load(value: f64, outcome: Outcome) -> Sample {
@@ -30,14 +36,20 @@ impl Sample {
     }
 
     pub fn describe(&self, kind: Kind) -> String {
-        let p99 = |load: Outcome| format!(", p99 {}", table::microseconds(load.latency_us.p99));
-        Unit::of(kind).format(self.value) + &self.load.map(p99).unwrap_or_default()
+        let mut text = Unit::of(kind).format(self.value);
+        if let Some(load) = &self.load {
+            text += &format!(", p99 {}", table::microseconds(load.latency_us.p99));
+            for (thread, time) in &load.nanoseconds_per_request {
+                text += &format!(", {thread} {} ns", table::number(*time));
+            }
+        }
+        text
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Unit {
+pub(super) enum Unit {
     PerSecond,
     Microseconds,
     Bytes,
@@ -46,15 +58,18 @@ enum Unit {
 impl Unit {
     fn of(kind: Kind) -> Unit {
         match kind {
-            Kind::Throughput(..) => Unit::PerSecond,
-            Kind::Latency(..) | Kind::Restart | Kind::Failover(_) | Kind::Stress(_) => {
-                Unit::Microseconds
-            }
+            Kind::Throughput(..) | Kind::Contest(Contest::Lock | Contest::Churn) => Unit::PerSecond,
+            Kind::Latency(..)
+            | Kind::Tail(_)
+            | Kind::Contest(Contest::Fanout)
+            | Kind::Restart
+            | Kind::Failover(_)
+            | Kind::Stress(_) => Unit::Microseconds,
             Kind::IdleMemory | Kind::LoadedMemory => Unit::Bytes,
         }
     }
 
-    fn format(self, value: f64) -> String {
+    pub fn format(self, value: f64) -> String {
         match self {
             Unit::PerSecond => table::rate(value),
             Unit::Microseconds => table::microseconds(value),
@@ -69,10 +84,10 @@ impl Unit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-struct Spread {
-    median: f64,
-    min: f64,
-    max: f64,
+pub(super) struct Spread {
+    pub median: f64,
+    pub min: f64,
+    pub max: f64,
 }
 
 impl Spread {
@@ -87,9 +102,9 @@ impl Spread {
 
 /// All runs of one workload on one product.
 #[derive(Serialize)]
-struct Side {
+pub(super) struct Side {
     #[serde(flatten)]
-    spread: Spread,
+    pub spread: Spread,
     runs: Vec<Sample>,
 }
 
@@ -98,25 +113,32 @@ impl Side {
         Some(Side { spread: Spread::of(runs.iter().map(|run| run.value))?, runs })
     }
 
-    fn loads(&self) -> impl Iterator<Item = Outcome> {
-        self.runs.iter().filter_map(|run| run.load)
+    /// The run nearest to the median.
+    pub fn typical(&self) -> &Sample {
+        let distance = |run: &Sample| (run.value - self.spread.median).abs();
+        let nearest = self.runs.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)));
+        nearest.expect("a side has a run")
     }
 
-    fn figure(&self, unit: Unit) -> String {
+    fn loads(&self) -> impl Iterator<Item = &Outcome> {
+        self.runs.iter().filter_map(|run| run.load.as_ref())
+    }
+
+    pub fn figure(&self, unit: Unit) -> String {
         let Spread { median, min, max } = self.spread;
         let spread = format!(" ±{}", table::percent((max - min) / 2.0 / median));
         unit.format(median) + if self.runs.len() > 1 { &spread } else { "" }
     }
 
-    fn cpu(&self, of: fn(Outcome) -> Option<f64>) -> Option<String> {
+    pub fn cpu(&self, of: fn(&Outcome) -> Option<f64>) -> Option<String> {
         Spread::of(self.loads().filter_map(of)).map(|cpu| table::percent(cpu.median))
     }
 
-    fn elections(&self) -> Option<String> {
+    pub fn elections(&self) -> Option<String> {
         Some(self.loads().map(|load| load.elections).sum::<u32>().to_string())
     }
 
-    fn disconnected(&self) -> Option<String> {
+    pub fn disconnected(&self) -> Option<String> {
         let count: usize = self.runs.iter().map(|run| run.disconnected).sum::<Option<_>>()?;
         Some(format!("{count} of {}", self.runs.len() * failover::CLIENTS))
     }
@@ -124,77 +146,64 @@ impl Side {
 
 #[derive(Serialize)]
 pub struct Row {
-    workload: String,
+    pub workload: String,
     #[serde(skip)]
-    group: Group,
-    unit: Unit,
-    zabra: Option<Side>,
-    stock: Option<Side>,
+    pub(super) group: Group,
+    #[serde(skip)]
+    pub(super) kind: Kind,
+    pub(super) unit: Unit,
+    pub(super) zabra: Option<Side>,
+    pub(super) stock: Option<Side>,
+    untuned: Option<Side>,
     /// The ratio of the medians, and of the least and the most favourable two runs.
-    ratio: Option<Spread>,
+    pub(super) ratio: Option<Spread>,
+    pub(super) target: Option<f64>,
+    /// The best that the machine allows.
+    pub limit: Option<f64>,
+    /// The fixed rate, if there was one.
+    pub offered: Option<u64>,
     pub errors: Vec<String>,
 }
 
 impl Row {
-    /// `samples` holds Zabra's, then stock's.
-    pub fn new(workload: &Workload, samples: [Vec<Sample>; 2], errors: Vec<String>) -> Row {
-        let (unit, [zabra, stock]) = (Unit::of(workload.kind), samples.map(Side::new));
+    /// `samples` are in the order of [`Product::ALL`].
+    pub fn new(workload: &Workload, samples: [Vec<Sample>; 3], errors: Vec<String>) -> Row {
+        let Workload { name: workload, group, kind, target } = workload.clone();
+        let (unit, [zabra, stock, untuned]) = (Unit::of(kind), samples.map(Side::new));
         let ratio = zabra.as_ref().zip(stock.as_ref()).map(|(zabra, stock)| {
             let (zabra, stock) = (zabra.spread, stock.spread);
             let (one, other) = (unit.ratio(zabra.min, stock.max), unit.ratio(zabra.max, stock.min));
             let median = unit.ratio(zabra.median, stock.median);
             Spread { median, min: one.min(other), max: one.max(other) }
         });
-        let (workload, group) = (workload.name.clone(), workload.group);
-        Row { workload, group, unit, zabra, stock, ratio, errors }
+        let (limit, offered) = (None, None);
+        Row {
+            workload,
+            group,
+            kind,
+            unit,
+            zabra,
+            stock,
+            untuned,
+            ratio,
+            target,
+            limit,
+            offered,
+            errors,
+        }
     }
 
-    /// Zabra's figure and stock's, in one cell.
-    fn both(&self, figure: impl Fn(&Side) -> Option<String>) -> String {
-        let sides = [&self.zabra, &self.stock].into_iter().flatten();
-        sides.filter_map(figure).collect::<Vec<_>>().join(" / ")
+    pub(super) fn side(&self, product: Product) -> Option<&Side> {
+        [&self.zabra, &self.stock, &self.untuned][product as usize].as_ref()
     }
 
-    fn cells(&self) -> [String; 9] {
-        let absent = if self.errors.is_empty() { "" } else { "-" };
-        let figure = |side: &Option<Side>| {
-            side.as_ref().map_or(absent.into(), |side| side.figure(self.unit))
-        };
-        let range =
-            |ratio: Spread| format!("{} to {}", table::number(ratio.min), table::number(ratio.max));
-        [
-            self.workload.clone(),
-            figure(&self.zabra),
-            figure(&self.stock),
-            self.ratio.map(|ratio| table::number(ratio.median) + "x").unwrap_or_default(),
-            self.ratio.filter(|ratio| ratio.min < ratio.max).map(range).unwrap_or_default(),
-            self.both(|side| side.cpu(|load| load.server_cpu)),
-            self.both(|side| side.cpu(|load| Some(load.generator_cpu))),
-            self.both(|side| side.elections().filter(|_| self.group == Group::Ensemble)),
-            self.both(Side::disconnected),
-        ]
+    pub fn stock_median(&self) -> Option<f64> {
+        Some(self.stock.as_ref()?.spread.median)
     }
-}
 
-pub fn table(rows: &[Row]) -> String {
-    let headings = [
-        "workload",
-        "zabra",
-        "stock",
-        "ratio",
-        "range",
-        "server CPU",
-        "generator CPU",
-        "elections",
-        "disconnected",
-    ];
-    let cells: Vec<_> = rows.iter().map(Row::cells).collect();
-    let errors = rows.iter().flat_map(|row| &row.errors).map(|error| format!("failed: {error}\n"));
-    table::render(headings, &cells) + &errors.collect::<String>()
-}
-
-pub fn json(rows: &[Row]) -> Result<String> {
-    Ok(serde_json::to_string_pretty(rows)? + "\n")
+    pub(super) fn is_short(&self) -> bool {
+        self.ratio.zip(self.target).is_some_and(|(ratio, target)| ratio.median < target)
+    }
 }
 
 #[cfg(test)]
@@ -204,7 +213,7 @@ mod tests {
 
     fn ratio(name: &str, zabra: &[f64], stock: &[f64]) -> Option<Spread> {
         let samples =
-            [zabra, stock].map(|values| values.iter().copied().map(Sample::plain).collect());
+            [zabra, stock, &[]].map(|values| values.iter().copied().map(Sample::plain).collect());
         Row::new(&workload::select(&[name.into()]).unwrap()[0], samples, Vec::new()).ratio
     }
 
