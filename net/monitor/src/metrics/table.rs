@@ -207,7 +207,9 @@ fn ensemble(t: &mut Table, Survey { figures, .. }: &Survey) {
         return;
     }
     t.add("quorum_size", "Voters", gauge(summary.roster.committed.voters().count()));
-    t.add("synced_observers", "Observers that it serves", gauge(summary.synced(Seat::Observer)));
+    if figures.leads_others() || !summary.learners.is_empty() {
+        t.add("synced_observers", "Those that it serves", gauge(summary.synced(Seat::Observer)));
+    }
     let lags = summary.learners.iter().map(|learner| (learner.id, gauge(learner.lag)));
     t.add_each("zabra_replica_lag", "Committed transactions that a member lacks", "member", lags);
     if let (Mode::Observer, Some(source)) = (summary.mode, summary.source) {
