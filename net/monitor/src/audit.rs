@@ -1,4 +1,4 @@
-//! The lines of the audit log: tab-separated pairs, after the prefix that ZooKeeper's logger writes.
+//! The lines of the audit log: tab-separated pairs, after the prefix of ZooKeeper's logger.
 
 use std::fmt::Write;
 

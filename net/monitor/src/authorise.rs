@@ -7,11 +7,12 @@ use zabra_engine::auth::{Authority, Proof};
 use zabra_proto::perms::{ADMIN, CREATE, DELETE, READ, WRITE};
 
 use crate::commands::Refusal;
-use crate::http::{Request, StatusCode, header};
+use crate::http::{Request, StatusCode, Uri, header};
 
 /// What the connection proves about a client.
 pub struct Caller {
     pub address: IpAddr,
+    pub is_secure: bool,
     /// Of its verified certificate.
     pub subject: Option<String>,
 }
@@ -21,6 +22,8 @@ pub struct Guard {
     pub skip_acl: bool,
     /// Whether a proxy in front says who the client is.
     pub trusts_forwarded_for: bool,
+    /// This host's name, if listening on loopback is what protects the port.
+    pub local_name: Option<String>,
 }
 
 impl Guard {
@@ -34,6 +37,10 @@ impl Guard {
         if !request.headers().contains_key(header::AUTHORIZATION) {
             return Err(unknown("Auth info is missing for the command"));
         }
+        if !caller.is_secure && !self.trusts_forwarded_for && self.is_misdirected(request) {
+            let reason = "Call this server localhost, or by its address";
+            return Err(Refusal::new(StatusCode::MISDIRECTED_REQUEST, reason));
+        }
         let held = self.authenticate(caller, request).ok_or(unknown("Not authenticated"))?;
         let (held, all) = (Credentials(&held), [READ, WRITE, CREATE, DELETE, ADMIN]);
         // One at a time, since `may` is content with any of those that it is given.
@@ -43,6 +50,19 @@ impl Guard {
             true => Ok(()),
             false => Err(Refusal::new(StatusCode::FORBIDDEN, "Not authorized")),
         }
+    }
+
+    /// Any web page in a browser on this host can reach loopback, by having its own name resolve
+    /// there. Its requests then carry that name.
+    fn is_misdirected(&self, request: &Request) -> bool {
+        let (Some(own), Some(host)) = (&self.local_name, request.headers().get(header::HOST))
+        else {
+            return false;
+        };
+        !Uri::try_from(host.as_bytes()).ok().as_ref().and_then(Uri::host).is_some_and(|name| {
+            [own, "localhost"].iter().any(|known| name.eq_ignore_ascii_case(known))
+                || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+        })
     }
 
     /// The credentials under the one scheme that the request names.

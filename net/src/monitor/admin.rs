@@ -72,6 +72,7 @@ impl Monitor {
             authority: settings::authority(config),
             skip_acl: config.skip_acl,
             trusts_forwarded_for: admin.trust_forwarded_for,
+            local_name: admin.address.ip().is_loopback().then(|| self.about.host.clone()),
         };
         guard.check(caller, request, root.ok_or_else(unavailable)?.acl()).map(|()| figures)
     }

@@ -34,7 +34,7 @@ pub fn user() -> (String, String) {
     found.unwrap_or((id, "?".into()))
 }
 
-/// The keys of `envi` after the version, in ZooKeeper's order. It too says `<NA>` for what it lacks.
+/// The keys of `envi` after the version, in ZooKeeper's order. `<NA>` is its word too.
 pub fn environment() -> Vec<(&'static str, String)> {
     let megabytes = |key| format!("{}MB", bytes_in("/proc/meminfo", key) >> 20);
     let java = [

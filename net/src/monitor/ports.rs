@@ -78,6 +78,9 @@ fn open_admin(admin: &Admin, config: &Config) -> Result<Option<Site>, ServeError
         Endpoint::server(&TlsSettings { client_auth, verify_client_host: false, ..stores })
     });
     let tls = tls.transpose()?;
+    if admin.need_client_auth && security != Security::Tls {
+        tracing::warn!("admin.needClientAuth does not bind plain HTTP: set admin.forceHttps=true");
+    }
     // No patience with the default port: several servers on one host all ask for it.
     let listener = match admin.port_is_default.then(|| TcpListener::bind(address)) {
         None => bind(address, "admin.serverPort")?,

@@ -57,11 +57,13 @@ impl Site {
         socket.peek(&mut first)?;
         let is_tls = self.security == Security::Tls || zabra_tls::starts_handshake(first[0]);
         match self.tls.as_ref().filter(|_| is_tls) {
-            None => visit.converse(&mut socket, &Caller { address, subject: None }, false)?,
+            None => {
+                visit.converse(&mut socket, &Caller { address, is_secure: false, subject: None })?
+            }
             Some(tls) => {
                 let mut stream = tls.accept(address).complete(socket)?;
                 let subject = stream.session().certificate().map(|one| one.subject().into());
-                visit.converse(&mut stream, &Caller { address, subject }, true)?;
+                visit.converse(&mut stream, &Caller { address, is_secure: true, subject })?;
                 stream.close()?;
             }
         }
@@ -79,12 +81,7 @@ struct Visit {
 }
 
 impl Visit {
-    fn converse(
-        &self,
-        stream: &mut (impl Read + Write),
-        caller: &Caller,
-        is_secure: bool,
-    ) -> io::Result<()> {
+    fn converse(&self, stream: &mut (impl Read + Write), caller: &Caller) -> io::Result<()> {
         http::converse(stream, |request, body| {
             self.pass.begin_work();
             let mut response = (self.handler)(caller, request, body);
@@ -96,7 +93,7 @@ impl Visit {
                     response.headers_mut().insert(header::CONNECTION, close);
                 }
             }
-            if is_secure {
+            if caller.is_secure {
                 let policy = HeaderValue::from_static(STRICT_TRANSPORT);
                 response.headers_mut().insert(header::STRICT_TRANSPORT_SECURITY, policy);
             }

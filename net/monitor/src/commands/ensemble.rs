@@ -95,10 +95,11 @@ pub fn zabstate(figures: &Figures) -> Fields {
 /// A member can reach all of its own addresses.
 fn address_set(addresses: &[Address], port: Port) -> Fields {
     let (all, ports) = (endpoints(addresses, port), addresses.iter().map(port));
+    let wildcards: Fields = ports.clone().map(|port| endpoint("0.0.0.0", port)).collect();
     json!({
         "empty": all.is_empty(),
         "all_addresses": all,
-        "wildcard_addresses": ports.clone().map(|port| endpoint("0.0.0.0", port)).collect::<Fields>(),
+        "wildcard_addresses": wildcards,
         "all_ports": ports.collect::<Fields>(),
         "all_host_strings": addresses.iter().map(|one| one.host.as_str()).collect::<Fields>(),
         "reachable_address": all.first(),

@@ -103,7 +103,10 @@ pub fn last_snapshot(figures: &Figures) -> Fields {
 
 pub fn hash(digests: &[(Zxid, u64)]) -> Fields {
     // ZooKeeper's own kind of digest is version 2, and cannot be compared with Zabra's.
-    let entry = |&(zxid, digest): &(Zxid, u64)| json!({"zxid": zxid.0, "digest": digest as i64, "digest_version": 0});
+    let entry = |&(zxid, digest): &(Zxid, u64)| {
+        let digest = digest as i64;
+        json!({"zxid": zxid.0, "digest": digest, "digest_version": 0})
+    };
     json!({"digests": digests.iter().map(entry).collect::<Fields>()})
 }
 

@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 
 use ureq_proto::http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
 use ureq_proto::http::header::{CONNECTION, X_CONTENT_TYPE_OPTIONS};
-pub use ureq_proto::http::{HeaderValue, Method, StatusCode, header};
+pub use ureq_proto::http::{HeaderValue, Method, StatusCode, Uri, header};
 use ureq_proto::server::state::{ProvideResponse, RecvBody};
 use ureq_proto::server::{RecvRequestResult, Reply, SendResponseResult};
 

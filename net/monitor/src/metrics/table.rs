@@ -187,7 +187,7 @@ fn replication(t: &mut Table, Survey { figures, .. }: &Survey) {
     t.add("proposal_latency", "From ordering to logging here, in ms", latency(&f.proposal_latency));
     t.add("propagation_latency", "From ordering to commit, in ms", latency(&f.propagation_latency));
     t.add("commit_propagation_latency", "The same", latency(&f.propagation_latency));
-    t.add("quorum_ack_latency", "The leader's wait for acks, in ms", latency(&f.quorum_ack_latency));
+    t.add("quorum_ack_latency", "From proposal to commit, in ms", latency(&f.quorum_ack_latency));
     t.add("snapshottime", "Of writing a snapshot, in ms", time(&f.snapshot_time));
     t.add("looking_count", "Times left without a leader", counter(f.elections));
     t.add("election_time", "Until a leader was chosen, in ms", time(&f.election_time));
@@ -237,7 +237,7 @@ fn process(t: &mut Table, survey: &Survey) {
     t.add("dbinittime", "Of loading the data at the start, in ms", time(&load_time));
     t.add("open_file_descriptor_count", "Open files and sockets", gauge(process.open_files));
     t.add("max_file_descriptor_count", "Their limit", gauge(process.max_files));
-    t.add("zabra_resident_bytes", "Memory, with the mapped snapshot", gauge(process.resident_bytes));
+    t.add("zabra_resident_bytes", "Memory, mapped files included", gauge(process.resident_bytes));
     let times = process.cpu_times.iter().map(|(name, time)| (name, counter(time.as_secs_f64())));
     t.add_each("zabra_thread_cpu_seconds_total", "Its rate is the load", "thread", times);
     t.add("snapshot_error_count", "Failed snapshot commands", counter(snapshots.errors));
@@ -245,6 +245,6 @@ fn process(t: &mut Table, survey: &Survey) {
     t.add("restore_time", "Of restore commands, in ms", time(&restores.times));
     t.add("restore_error_count", "Failed restore commands", counter(restores.errors));
     t.add("restore_rate_limited_count", "Those too soon", counter(restores.rate_limited));
-    t.add("zabra_audit_lines_lost_total", "To a slow or full disk", counter(survey.audit_lines_lost));
+    t.add("zabra_audit_lines_lost_total", "To a bad disk", counter(survey.audit_lines_lost));
     t.add("unrecoverable_error_count", "Always 0: such an error ends the process", counter(0));
 }

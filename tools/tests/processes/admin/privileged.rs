@@ -70,6 +70,17 @@ fn a_forwarded_address_counts_only_if_the_operator_says_so() {
 }
 
 #[test]
+fn a_web_page_whose_name_resolves_to_loopback_gets_no_backup() {
+    let (_server, admin) = with_admin(Cores::OneThread, NO_RATE_LIMIT);
+    for host in ["example.org:8080", "localhost.example.org", "127.0.0.1.example.org", ""] {
+        assert_refused(admin, &format!("{BY_ADDRESS}\nHost: {host}"), 421);
+    }
+    for host in ["localhost", "LOCALHOST:1", "127.0.0.1:8080", "[::1]:8080"] {
+        assert_eq!(admin.send(SNAPSHOT, &format!("{BY_ADDRESS}\nHost: {host}"), b"").status, 200);
+    }
+}
+
+#[test]
 fn backups_are_limited_in_rate_and_can_be_turned_off() {
     let (_server, admin) = with_admin(Cores::OneThread, "admin.restore.enabled=false");
     assert_eq!([(); 2].map(|()| admin.send(SNAPSHOT, BY_ADDRESS, b"").status), [200, 429]);
