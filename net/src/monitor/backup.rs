@@ -13,6 +13,7 @@ use zabra_monitor::commands::{self, Fields, Refusal, object};
 use zabra_monitor::http::{Content, Response, StatusCode, parameter, respond};
 use zabra_proto::Zxid;
 use zabra_zab::{Input, Mode, Restoration};
+use zabra_zookeeper::{Problem, read_snapshot, write_snapshot};
 
 use super::admin::Call;
 use super::{Monitor, host, lock};
@@ -101,7 +102,7 @@ impl Monitor {
             let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
             let mut file = File::from(rustix::fs::open(&directory, flags, 0o600.into())?);
             let mut sink = BufWriter::with_capacity(1 << 20, &file);
-            zabra_zookeeper::write_snapshot(tree.view(), tree.cursor(), &mut sink)?;
+            write_snapshot(tree.view(), tree.cursor(), &mut sink)?;
             sink.flush()?;
             drop(sink);
             let length = file.stream_position()?;
@@ -131,18 +132,15 @@ impl Monitor {
     pub(super) fn restore(&self, call: Call, body: &mut dyn Read) -> Result<Fields, Refusal> {
         self.restores.run("restore", call, call.admin.restore_enabled, || {
             // The file and the tree that is made from it are in memory together.
-            let mut body = body.take(host::available_memory() / 3);
+            let limit = host::available_memory() / 3;
             let options = crate::takeover_options(&self.about.config);
-            let state =
-                zabra_zookeeper::read_snapshot(&mut body, options).map_err(|problem| match body
-                    .limit()
-                {
-                    0 => Refusal::new(
-                        StatusCode::PAYLOAD_TOO_LARGE,
-                        "Too large for this host's memory",
-                    ),
-                    _ => failure(format!("The body is no ZooKeeper snapshot: {problem}")),
-                })?;
+            let state = read_snapshot(body, limit, options).map_err(|problem| {
+                let reason = format!("The body cannot be restored: {problem}");
+                match problem {
+                    Problem::TooLarge => Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason),
+                    _ => failure(reason),
+                }
+            })?;
             Ok(object([("last_zxid", self.install(state)?.0)]))
         })
     }
