@@ -71,20 +71,25 @@ impl<W: Write> Write for SnappyBlocks<W> {
 
 /// The content of a snapshot file, whether or not it is compressed.
 pub fn decompress(file: Vec<u8>) -> Result<Vec<u8>, Problem> {
+    decompress_about(file, u64::MAX)
+}
+
+/// Stops once it has `enough` bytes.
+pub(crate) fn decompress_about(file: Vec<u8>, enough: u64) -> Result<Vec<u8>, Problem> {
     let mut content = Vec::new();
     let result = match file.strip_prefix(SNAPPY_HEADER) {
-        Some(blocks) => unsnap(blocks, &mut content),
+        Some(blocks) => unsnap(blocks, &mut content, enough),
         None if file.starts_with(GZIP_MAGIC) => {
-            GzDecoder::new(&file[..]).read_to_end(&mut content).map(drop)
+            GzDecoder::new(&file[..]).take(enough).read_to_end(&mut content).map(drop)
         }
         None => return Ok(file),
     };
     result.map(|()| content).map_err(Problem::Compressed)
 }
 
-fn unsnap(blocks: &[u8], content: &mut Vec<u8>) -> io::Result<()> {
+fn unsnap(blocks: &[u8], content: &mut Vec<u8>, enough: u64) -> io::Result<()> {
     let (mut blocks, mut decoder) = (Reader::new(blocks), snap::raw::Decoder::new());
-    while !blocks.rest().is_empty() {
+    while !blocks.rest().is_empty() && (content.len() as u64) < enough {
         let block: &[u8] = blocks.get().or(Err(io::ErrorKind::UnexpectedEof))?;
         let (start, length) = (content.len(), snap::raw::decompress_len(block)?);
         if length > block.len() * SNAPPY_MAX_RATIO {

@@ -9,6 +9,8 @@ const REMEDY: &str = "Nothing was converted. If other members have the data, mov
 /// What is wrong with one file, or with the tree that it leads to.
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
+    #[error("it is too large for the memory that is free")]
+    TooLarge,
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it does not begin like a ZooKeeper {0}")]

@@ -34,11 +34,16 @@ pub use txn::Txn;
 
 /// Reads a snapshot that comes without its name or a log, as the admin server's `restore` gets it.
 ///
-/// It may be compressed. The state is at the last zxid that the snapshot holds.
-pub fn read_snapshot(mut source: impl Read, options: Options) -> Result<State, Problem> {
+/// It may be compressed, and its content must stay below `limit` bytes. The state is at the last
+/// zxid that the snapshot holds.
+pub fn read_snapshot(source: impl Read, limit: u64, options: Options) -> Result<State, Problem> {
     let mut file = Vec::new();
-    source.read_to_end(&mut file)?;
-    let file = decompress(file)?;
+    let below_limit = |bytes: Vec<u8>| match (bytes.len() as u64) < limit {
+        true => Ok(bytes),
+        false => Err(Problem::TooLarge),
+    };
+    source.take(limit).read_to_end(&mut file)?;
+    let file = below_limit(compression::decompress_about(below_limit(file)?, limit)?)?;
     let snapshot = Snapshot::read(&file)?;
     let zxid = snapshot.fuzzy_until.unwrap_or_else(|| snapshot.image.latest_change());
     snapshot.image.into_state(zxid, options)

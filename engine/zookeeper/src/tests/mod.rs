@@ -63,7 +63,9 @@ fn an_export_reads_back_as_the_same_state_in_every_format() {
     for compression in [Compression::None, Compression::Gzip, Compression::Snappy] {
         for (omits_digest, omits_last_zxid) in [(false, false), (true, false), (false, true)] {
             let file = exported(&state, Format { compression, omits_digest, omits_last_zxid });
-            let read = read_snapshot(&file[..], USUAL).unwrap();
+            let read = read_snapshot(&file[..], u64::MAX, USUAL).unwrap();
+            let size = crate::decompress(file.clone()).unwrap().len() as u64;
+            assert!(matches!(read_snapshot(&file[..], size, USUAL), Err(crate::Problem::TooLarge)));
             assert_eq!(read.zxid(), state.zxid());
             assert_eq!(read.committed_totals(), state.committed_totals());
         }
@@ -219,7 +221,7 @@ fn a_damaged_snapshot_is_refused_and_a_hostile_one_causes_no_panic() {
             let mut file = intact.clone();
             file[random.usize(..intact.len())] ^= 1 << random.u8(..8);
             // Some bits of a compressed file mean nothing.
-            if let Ok(read) = read_snapshot(&file[..], USUAL) {
+            if let Ok(read) = read_snapshot(&file[..], u64::MAX, USUAL) {
                 assert_ne!(compression, Compression::None);
                 assert_eq!(read.digest(), state.digest());
             }
@@ -232,7 +234,7 @@ fn a_damaged_snapshot_is_refused_and_a_hostile_one_causes_no_panic() {
         let at = random.usize(..file.len());
         file[at] = random.choice([0, 1, b'/', b'!', b'a', 0x7f, 0xff]).unwrap();
         seal(&mut file);
-        if let Ok(read) = read_snapshot(&file[..], USUAL) {
+        if let Ok(read) = read_snapshot(&file[..], u64::MAX, USUAL) {
             read.into_snapshot_job().write([0; 16], std::io::sink()).unwrap();
             accepted += 1;
         }
