@@ -13,8 +13,12 @@ const WORLD: Identity = Identity { scheme: b"world", id: b"anyone" };
 pub(crate) const SUPER: Identity = Identity { scheme: b"super", id: b"" };
 /// The scheme of a stand-in identity, which matches the `sasl` entry with its id and is not shown.
 pub(crate) const ANY_SASL_USER: &[u8] = b"any-sasl";
-/// `auth` entries multiply by the caller's identities, so the frame limit does not bound an ACL.
-pub const MAX_ACL_SIZE: usize = 4 << 20;
+/// Every check goes through all of them.
+pub const MAX_ACL_ENTRIES: usize = 4096;
+/// `auth` entries multiply by the caller's identities, so the frame limit does not bound them.
+pub const MAX_ACL_GROWTH: usize = 128 << 10;
+/// Credentials longer than this are looked up, and not searched for each entry.
+const FEW_CREDENTIALS: usize = 512;
 
 /// The identities of one connection, encoded one after another.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,11 +40,34 @@ impl<'a> Credentials<'a> {
         stored_acl.is_empty() || self.is_granted(perms, entries(stored_acl))
     }
 
-    fn is_granted(self, perms: i32, acl: AclList) -> bool {
-        let mut granting = acl.iter().filter(|entry| entry.perms & perms != 0);
-        granting.any(|entry| entry.who == WORLD || self.iter().any(|me| matches(me, entry.who)))
-            || self.iter().any(|me| me == SUPER)
+    /// The work in [`Credentials::may`], as bytes to go through.
+    #[inline]
+    pub fn cost(self, stored_acl: &[u8]) -> usize {
+        if stored_acl.is_empty() { 0 } else { stored_acl.len() + self.0.len() }
     }
+
+    fn is_granted(self, perms: i32, acl: AclList) -> bool {
+        let mut granted =
+            acl.iter().filter(|entry| entry.perms & perms != 0).map(|entry| entry.who);
+        let is_granted = if self.0.len() <= FEW_CREDENTIALS {
+            granted.any(|who| who == WORLD || self.iter().any(|me| matches(me, who)))
+        } else {
+            // Digests are the only kind of which a client can make up as many as it likes.
+            let digests: AHashSet<_> = self.iter().filter(|me| me.scheme == b"digest").collect();
+            let others: Vec<_> = self.iter().filter(|me| me.scheme != b"digest").collect();
+            granted.any(|who| {
+                who == WORLD || digests.contains(&who) || others.iter().any(|&me| matches(me, who))
+            })
+        };
+        is_granted || self.iter().any(|me| me == SUPER)
+    }
+}
+
+/// The [work](Credentials::cost) on ACLs that a request of many operations may cause. Real ones
+/// stay far below it.
+#[inline]
+pub fn allowance(request_size: usize) -> usize {
+    (1 << 20) + 32 * request_size
 }
 
 fn matches(me: Identity, entry: Identity) -> bool {
@@ -87,17 +114,17 @@ pub fn stored(acl: AclList, caller: Credentials, schemes: Schemes) -> Result<Vec
     if acl == OPEN_ACL {
         return Ok(Vec::new());
     }
-    let (mut seen, mut expanded, mut size) = (AHashSet::new(), Vec::new(), 0);
+    let (mut seen, mut expanded, mut growth) = (AHashSet::new(), Vec::new(), 0);
     for entry in acl.iter().filter(|entry| seen.insert(*entry)) {
         let before = expanded.len();
         if entry.who.scheme == b"auth" {
             let proven = caller.iter().filter(|me| schemes.has(me.scheme));
             expanded.extend(proven.map(|who| Acl { who, ..entry }));
+            growth += caller.0.len();
         } else if is_valid(entry.who, schemes) {
             expanded.push(entry);
         }
-        size += expanded[before..].iter().map(|entry| entry.who.id.len() + 18).sum::<usize>();
-        if expanded.len() == before || size > MAX_ACL_SIZE {
+        if !(before + 1..=MAX_ACL_ENTRIES).contains(&expanded.len()) || growth > MAX_ACL_GROWTH {
             return Err(ErrorCode::InvalidAcl);
         }
     }
@@ -226,6 +253,20 @@ mod tests {
         };
         assert!(allows("ann", "ann") && allows("ann", "super") && allows("all", "bob"));
         assert!(!allows("ann", "bob") && !allows("super", "bob"));
+    }
+
+    #[test]
+    fn a_caller_with_many_identities_has_the_rights_of_each_and_no_more() {
+        let mut caller = address_credentials(Ipv4Addr::LOCALHOST.into());
+        for user in (0..50).map(|n| format!("user{n}:")).chain(["super:test".into()]) {
+            Authority::default().authenticate(&mut caller, b"digest", user.as_bytes());
+        }
+        let allows =
+            |scheme, id| Credentials(&caller).may(perms::READ, &acl_for(scheme, id, &[]).unwrap());
+        assert!(
+            allows("digest", "super:D/InIHSb7yEEbrWz8b9l71RjZJU=") && allows("ip", "127.0.0.0/8")
+        );
+        assert!(!allows("digest", "super:other") && !allows("ip", "10.0.0.1"));
     }
 
     #[test]

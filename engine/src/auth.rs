@@ -11,7 +11,6 @@ use crate::access::{ANY_SASL_USER, Credentials, SUPER};
 
 /// A connection's identities travel with each of its writes.
 pub const MAX_CREDENTIALS_SIZE: usize = 64 << 10;
-/// Each entry of an ACL is compared with each of them.
 pub const MAX_IDENTITIES: usize = 256;
 
 /// The schemes that an ACL may name, besides `world` and `ip`.

@@ -11,6 +11,9 @@ use super::connection::Connection;
 use crate::access::{self, Credentials};
 use crate::outcome::Outcome;
 
+/// Clients choose their digest names, and each operation of a multi repeats them.
+const MAX_USER_LENGTH: usize = 512;
+
 /// One line of the log, in ZooKeeper's words. Its text is the client's, and not yet escaped.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AuditEvent {
@@ -46,7 +49,7 @@ impl Audit {
         let users: Vec<_> = users.filter(|user| !user.is_empty()).map(text).collect();
         let author = AuditEvent {
             session: connection.session.id,
-            user: Some(users.join(",")),
+            user: Some(users.join(",").chars().take(MAX_USER_LENGTH).collect()),
             ip: Some(connection.peer.ip().to_canonical()),
             ..AuditEvent::default()
         };

@@ -18,6 +18,9 @@ use crate::tree::{Node, View};
 /// A multiRead's reply is built whole, so a short request could otherwise ask for gigabytes.
 pub const MAX_MULTI_READ_REPLY: usize = 64 << 20;
 
+/// The same for the ACLs that it or a setWatches goes through, in bytes.
+const MAX_ACL_WORK: usize = 32 << 20;
+
 /// Visiting a node is about as much work as a request of this many bytes.
 const EFFORT_PER_NODE: usize = 32;
 
@@ -33,13 +36,14 @@ pub(super) struct Reading<'a> {
     pub outbox: &'a mut Outbox,
     pub listings: &'a mut Listings,
     pub namespaces: &'a mut Namespaces,
-    /// The connection's use of this turn, in bytes of requests.
-    pub effort: &'a mut usize,
+    /// The work done, in bytes of requests.
+    pub effort: usize,
 }
 
 impl<'a> Reading<'a> {
+    /// Returns its effort.
     #[inline]
-    pub fn answer(&mut self, xid: i32, read: Read) {
+    pub fn answer(mut self, xid: i32, read: Read) -> usize {
         let result = match read {
             Read::GetData { path, watch } => self.readable(path).map(|node| {
                 self.watch_if(watch, path, watches::DATA);
@@ -51,6 +55,7 @@ impl<'a> Reading<'a> {
         if let Err(error) = result {
             self.outbox.error(xid, self.zxid, error);
         }
+        self.effort
     }
 
     fn answer_other(&mut self, xid: i32, read: Read) -> Result<(), ErrorCode> {
@@ -93,11 +98,11 @@ impl<'a> Reading<'a> {
                     [] => view.descendants(path::ROOT) + 1,
                     _ => view.descendants(path),
                 };
-                *self.effort += if View::keeps_count(path) { 0 } else { count * EFFORT_PER_NODE };
+                self.effort += if View::keeps_count(path) { 0 } else { count * EFFORT_PER_NODE };
                 self.outbox.reply(xid, zxid, |out| _ = out.put(count as u32));
             }
             Read::GetEphemerals { prefix } => {
-                *self.effort += view.ephemeral_count(self.session) * EFFORT_PER_NODE;
+                self.effort += view.ephemeral_count(self.session) * EFFORT_PER_NODE;
                 let all = matches!(prefix.trim_ascii(), b"" | b"/");
                 let paths: Vec<_> = view
                     .ephemerals(self.session)
@@ -118,6 +123,9 @@ impl<'a> Reading<'a> {
             }
             Read::SetWatches(watches) => {
                 self.set_watches(watches);
+                if self.effort > MAX_ACL_WORK {
+                    return Err(MarshallingError);
+                }
                 self.outbox.reply(xid, zxid, |_| ());
             }
             Read::AddWatch { path, mode } => {
@@ -147,18 +155,19 @@ impl<'a> Reading<'a> {
 
     #[inline]
     fn count(&mut self, path: &[u8], bytes: usize) {
-        if let Some(namespace) = self.namespaces.of(path) {
+        if let Some(namespace) = self.namespaces.of(path, |_| true) {
             namespace.reads.record((path.len() + bytes + Stat::SIZE) as u64);
         }
     }
 
     #[inline]
-    fn may(&self, perms: i32, node: &Node) -> bool {
+    fn may(&mut self, perms: i32, node: &Node) -> bool {
+        self.effort += self.credentials.cost(node.acl());
         self.skip_acl || self.credentials.may(perms, node.acl())
     }
 
     #[inline(always)]
-    fn readable(&self, path: &[u8]) -> Result<Node<'a>, ErrorCode> {
+    fn readable(&mut self, path: &[u8]) -> Result<Node<'a>, ErrorCode> {
         let node = self.view.node(path).ok_or(NoNode)?;
         if self.may(perms::READ, &node) { Ok(node) } else { Err(NoAuth) }
     }
@@ -193,7 +202,7 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    fn multi_read<'r>(&self, ops: Multi<'r, ReadOp<'r>>) -> Result<Vec<u8>, ErrorCode> {
+    fn multi_read<'r>(&mut self, ops: Multi<'r, ReadOp<'r>>) -> Result<Vec<u8>, ErrorCode> {
         self.view.prefetch(ops.iter().map(|op| op.path));
         let mut out = Vec::new();
         for ReadOp { opcode, path } in ops.iter() {
@@ -207,7 +216,7 @@ impl<'a> Reading<'a> {
                 }
                 Err(error) => MultiHeader::put_error(&mut out, error as i32),
             }
-            if out.len() > MAX_MULTI_READ_REPLY {
+            if out.len() > MAX_MULTI_READ_REPLY || self.effort > MAX_ACL_WORK {
                 return Err(MarshallingError);
             }
         }
@@ -244,6 +253,9 @@ impl<'a> Reading<'a> {
         missed: impl Fn(Option<Node>) -> Option<EventType>,
     ) {
         for path in paths.iter() {
+            if self.effort > MAX_ACL_WORK {
+                return;
+            }
             let node = self.view.node(path);
             match missed(node) {
                 None => self.watch_if(true, path, kind),

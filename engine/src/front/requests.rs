@@ -340,20 +340,22 @@ impl Core {
     ) {
         let zxid = self.reader.cursor();
         match request {
-            Ok(Request::Read(read)) => Reading {
-                view: self.reader.view(),
-                zxid,
-                connection: connection.id,
-                session: connection.session.id,
-                credentials: Credentials(&connection.credentials[..credentials]),
-                skip_acl: self.settings.skip_acl,
-                watches: &mut self.watches,
-                outbox: &mut connection.outbox,
-                listings: &mut self.listings,
-                namespaces: &mut self.stats.namespaces,
-                effort: &mut connection.effort,
+            Ok(Request::Read(read)) => {
+                connection.effort += Reading {
+                    view: self.reader.view(),
+                    zxid,
+                    connection: connection.id,
+                    session: connection.session.id,
+                    credentials: Credentials(&connection.credentials[..credentials]),
+                    skip_acl: self.settings.skip_acl,
+                    watches: &mut self.watches,
+                    outbox: &mut connection.outbox,
+                    listings: &mut self.listings,
+                    namespaces: &mut self.stats.namespaces,
+                    effort: 0,
+                }
+                .answer(xid, read)
             }
-            .answer(xid, read),
             Ok(Request::Sync { path }) => {
                 connection.outbox.reply(xid, zxid, |out| _ = out.put(path))
             }

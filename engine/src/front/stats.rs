@@ -114,31 +114,38 @@ pub(super) struct Namespaces {
     traffic: Vec<Namespace>,
     /// The next request is mostly under the same node, and then needs no look-up.
     latest: Vec<u8>,
-    latest_index: Option<usize>,
+    latest_index: usize,
 }
 
 impl Namespaces {
+    /// `exists` is asked about a top-level node that is not counted yet.
     #[inline]
-    pub fn of(&mut self, path: &[u8]) -> Option<&mut Namespace> {
-        let below_root = path.get(1..)?;
-        let rest = below_root.strip_prefix(&self.latest[..]);
-        if !matches!(rest, Some([] | [b'/', ..])) {
-            self.look_up(below_root.split(|&byte| byte == b'/').next()?);
+    pub fn of(
+        &mut self,
+        path: &[u8],
+        exists: impl FnOnce(&[u8]) -> bool,
+    ) -> Option<&mut Namespace> {
+        let is_latest = matches!(path.strip_prefix(&self.latest[..]), Some([] | [b'/', ..]));
+        if !is_latest || self.latest.is_empty() {
+            let name = path.get(1..)?.split(|&byte| byte == b'/').next()?;
+            let top = &path[..=name.len()];
+            self.latest_index = self.find_or_add(top, exists)?;
+            top.clone_into(&mut self.latest);
         }
-        self.traffic.get_mut(self.latest_index?)
+        self.traffic.get_mut(self.latest_index)
     }
 
-    fn look_up(&mut self, name: &[u8]) {
-        self.latest_index = self.by_name.get(name).copied();
-        if self.latest_index.is_none()
-            && self.traffic.len() < MAX_NAMESPACES
-            && (1..=MAX_NAMESPACE_LENGTH).contains(&name.len())
-        {
-            self.latest_index = Some(self.traffic.len());
-            self.by_name.insert(name.into(), self.traffic.len());
-            self.traffic.push(Namespace::default());
+    fn find_or_add(&mut self, top: &[u8], exists: impl FnOnce(&[u8]) -> bool) -> Option<usize> {
+        let (name, next) = (&top[1..], self.traffic.len());
+        if let Some(&index) = self.by_name.get(name) {
+            return Some(index);
         }
-        name.clone_into(&mut self.latest);
+        let has_room = next < MAX_NAMESPACES && (1..=MAX_NAMESPACE_LENGTH).contains(&name.len());
+        (has_room && exists(top)).then(|| {
+            self.by_name.insert(name.into(), next);
+            self.traffic.push(Namespace::default());
+            next
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (String, Namespace)> {

@@ -67,7 +67,8 @@ impl Core {
             Op::Delete { .. } => None,
             Op::SetAcl { .. } | Op::Check { .. } => return,
         };
-        if let Some(namespace) = self.stats.namespaces.of(op.path()) {
+        let exists = |top: &[u8]| self.reader.view().node(top).is_some();
+        if let Some(namespace) = self.stats.namespaces.of(op.path(), exists) {
             namespace.writes.record((op.path().len() + data.map_or(0, <[u8]>::len)) as u64);
         }
     }

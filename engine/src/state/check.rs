@@ -1,7 +1,9 @@
 //! Deciding what an operation does, with ZooKeeper's errors in ZooKeeper's order.
 
+use std::cell::Cell;
+
 use zabra_proto::ErrorCode::{self, *};
-use zabra_proto::{Create, CreateMode, Op, OpCode, SessionId, Zxid, path, perms};
+use zabra_proto::{AclList, Create, CreateMode, Op, OpCode, SessionId, Zxid, path, perms};
 
 use super::{FIXED_NODES, Rules, State};
 use crate::access::{self, Credentials};
@@ -12,7 +14,6 @@ use crate::txn::Change;
 const SEQUENCE_WARNING: i32 = i32::MAX - (1 << 28);
 
 /// Who asks, and under which rules.
-#[derive(Clone, Copy)]
 pub(super) struct Caller<'a> {
     pub session: SessionId,
     pub is_local: bool,
@@ -20,12 +21,28 @@ pub(super) struct Caller<'a> {
     pub rules: Rules,
     /// The transaction before the caller's.
     pub previous: Zxid,
+    /// What is left of the request's [allowance](access::allowance).
+    pub allowance: Cell<usize>,
 }
 
 impl Caller<'_> {
     #[inline]
     pub fn needs(&self, perms: i32, node: &Node) -> Result<(), ErrorCode> {
+        self.spend(node.acl());
         require(self.rules.skip_acl || self.credentials.may(perms, node.acl()), NoAuth)
+    }
+
+    #[inline]
+    fn stored(&self, acl: AclList) -> Result<Vec<u8>, ErrorCode> {
+        let stored = access::stored(acl, self.credentials, self.rules.schemes)?;
+        self.spend(&stored);
+        Ok(stored)
+    }
+
+    /// It is the next operation that fails once nothing is left, so a lone one always runs.
+    #[inline]
+    fn spend(&self, acl: &[u8]) {
+        self.allowance.set(self.allowance.get().saturating_sub(self.credentials.cost(acl)));
     }
 }
 
@@ -45,6 +62,7 @@ impl State {
         caller: &Caller,
         scratch: &'a mut Scratch,
     ) -> Result<Change<'a>, ErrorCode> {
+        require(caller.allowance.get() > 0, MarshallingError)?;
         match op {
             Op::SetData { path, data, version } => {
                 require(path::is_valid(path), BadArguments)?;
@@ -70,7 +88,7 @@ impl State {
             }
             Op::SetAcl { path, acl, version } => {
                 require(path::is_valid(path), BadArguments)?;
-                scratch.acl = access::stored(acl, caller.credentials, caller.rules.schemes)?;
+                scratch.acl = caller.stored(acl)?;
                 let node = self.existing(path)?;
                 caller.needs(perms::ADMIN, &node)?;
                 Ok(Change::SetAcl {
@@ -98,7 +116,7 @@ impl State {
         let mode = CreateMode::from_flags(create.flags).ok_or(BadArguments)?;
         let lifetime = lifetime(&create, mode, caller)?;
         let parent_path = parent_of(path)?;
-        scratch.acl = access::stored(create.acl, caller.credentials, caller.rules.schemes)?;
+        scratch.acl = caller.stored(create.acl)?;
         let parent = self.existing(parent_path)?;
         caller.needs(perms::CREATE, &parent)?;
         let sequence = parent.meta.cversion;

@@ -36,8 +36,14 @@ impl State {
             unreachable!("only a reconfig is ordered here")
         };
         let (credentials, previous) = (Credentials(credentials), self.zxid());
-        let caller =
-            Caller { session, is_local: generation == LOCAL, credentials, rules, previous };
+        let caller = Caller {
+            session,
+            is_local: generation == LOCAL,
+            credentials,
+            rules,
+            previous,
+            allowance: usize::MAX.into(),
+        };
         let text = self.check_writer(session, generation).and_then(|()| {
             let text = decide(request)?;
             caller.needs(perms::WRITE, &self.existing(CONFIG_NODE)?).map(|()| text)

@@ -6,7 +6,7 @@ use zabra_proto::{ErrorCode, Multi, MultiHeader, Op, SessionId, Write, Zxid, fra
 
 use super::check::{Caller, Scratch, require};
 use super::{Rules, State};
-use crate::access::Credentials;
+use crate::access::{self, Credentials};
 use crate::outcome::Outcomes;
 use crate::submission::{Command, LOCAL, Submission};
 use crate::txn::{Change, Header, Serial};
@@ -57,6 +57,7 @@ impl State {
                         credentials: Credentials(credentials),
                         rules,
                         previous: self.zxid(),
+                        allowance: access::allowance(body.len()).into(),
                     },
                     draft,
                 );

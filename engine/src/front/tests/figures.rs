@@ -10,7 +10,9 @@ use crate::state::testing::{create, create_as, delete, multi, set};
 fn a_report_counts_traffic_and_a_reset_starts_its_part_again() {
     let mut rig = Rig::new();
     let client = rig.open(0);
-    rig.send(client, &[write(create("/a")), write(create("/ab")), write(set("/a", b"12345"))]);
+    let other = rig.open(1);
+    rig.change(other, &[create("/a"), create("/ab")]);
+    rig.send(client, &[set("/a", b""), set("/ab", b""), set("/a", b"12345")].map(write));
     rig.now += INTERVAL;
     rig.catch_up();
     let last_xid = *xids(&rig.exchange(client, &[get("/a")])).last().unwrap();

@@ -1,11 +1,14 @@
 //! What one client's haste or slowness costs the others.
 
-use zabra_proto::{CreateMode, Read, Request, Write};
+use zabra_proto::{
+    Acl, AclList, CreateMode, ErrorCode, Identity, Multi, OpCode, Read, ReadOp, Request, Write,
+    perms,
+};
 
 use super::rig::*;
 use crate::front::leases::MAX_LINGER;
 use crate::front::{Feed, READ_AHEAD};
-use crate::state::testing::{create, create_as, set};
+use crate::state::testing::{create, create_as, create_with, multi, set};
 
 const LARGE: &[u8] = &[7; 500_000];
 
@@ -147,4 +150,24 @@ fn a_client_that_asks_for_much_work_gets_only_its_share_of_each_turn() {
         assert_eq!(rig.answers(other).len(), 1);
         rig.catch_up();
     }
+}
+
+#[test]
+fn a_small_request_cannot_cause_much_work_on_acls() {
+    let mut rig = Rig::new();
+    let (client, [mut entries, mut ops]) = (rig.open(0), [Vec::new(), Vec::new()]);
+    rig.ask(client, log_in(&"n".repeat(60_000)));
+    let mine = |perms| Acl { perms, who: Identity { scheme: b"auth", id: b"" } };
+    let thrice = create_with("/a", AclList::build(&mut entries, [1, 2, 4].map(mine)));
+    assert_eq!(rig.ask(client, write(thrice)).error(), Some(ErrorCode::InvalidAcl));
+    rig.change(client, &[create_with("/a", AclList::build(&mut entries, [mine(perms::ALL)]))]);
+
+    let mut set_often = |count| {
+        rig.ask(client, Request::Write(multi(&mut ops, &vec![set("/a", b""); count])));
+        rig.leader.state.head().node(b"/a").unwrap().meta.version
+    };
+    assert_eq!([5, 100].map(&mut set_often), [5, 5]);
+    let reads = [ReadOp { opcode: OpCode::GetData, path: b"/a" }; 1000];
+    let read = Request::Read(Read::Multi(Multi::build(&mut ops, reads)));
+    assert_eq!(rig.ask(client, read).error(), Some(ErrorCode::MarshallingError));
 }
