@@ -92,10 +92,12 @@ impl Looking {
         if candidate.is_some() || !member.votes() {
             return candidate.map(|(id, status)| Choice::Follow(id, status));
         }
-        let is_rival = |(id, status): (_, Status)| {
-            matches!(status.stance, Stance::Looking | Stance::Standing) || is_favoured(member, id)
+        // What a named successor last said of its history may be from before it had all of it.
+        let is_rival = |peer @ (id, status): (_, Status)| {
+            (is_better(&peer) && matches!(status.stance, Stance::Looking | Stance::Standing))
+                || is_favoured(member, id)
         };
-        if member.now < self.defers_until && voters(member).filter(is_better).any(is_rival) {
+        if member.now < self.defers_until && voters(member).any(is_rival) {
             return None;
         }
         // Versions of the membership are zxids, and must rise even if the data was wiped.

@@ -77,6 +77,11 @@ impl Leader {
         self.order(Submission { lane: LANE, session: SessionId::NONE, command }).unwrap()
     }
 
+    pub fn upgrade(&mut self, session: SessionId) -> Option<SessionId> {
+        let command = Command::Upgrade { timeout_ms: 10_000, password: PASSWORD };
+        self.order(Submission { lane: LANE, session, command })
+    }
+
     pub fn resume(&mut self, session: SessionId, password: &[u8]) -> Option<SessionId> {
         let command = Command::Resume { timeout_ms: 10_000, password };
         self.order(Submission { lane: LANE, session, command })

@@ -11,6 +11,7 @@ use zabra_proto::{AclList, Create, MultiHeader, OPEN_ACL, Op, OpCode, Stat, Writ
 use super::testing::*;
 use super::*;
 use crate::outcome::Outcomes;
+use crate::submission::LOCAL;
 use crate::txn::{Batch, Change};
 
 /// A leader, and one session to write with.
@@ -476,4 +477,23 @@ fn descendants_are_counted_at_every_depth() {
         client.change(&[delete(path)]);
         assert_counts(&client);
     }
+}
+
+#[test]
+fn a_local_session_owns_nodes_only_between_its_upgrade_and_its_close() {
+    let (mut leader, session) = (Leader::new(), SessionId(0x0180_0100_0000_0001));
+    let (lock, before) = (Write::One(create_as("/lock", Ephemeral)), leader.open());
+    assert!(leader.write_in(LOCAL, session, Write::One(create("/plain"))).is_ok());
+    assert_eq!(leader.write_in(LOCAL, session, lock), Err(EphemeralOnLocalSession));
+    let ops = [create("/first"), create_as("/second", Ephemeral)];
+    leader.write_in(LOCAL, session, multi(&mut Vec::new(), &ops)).unwrap();
+    assert!(leader.state.head().node(b"/first").is_none());
+    assert_eq!(leader.write_in(LOCAL, session, Write::CloseSession), Err(SessionExpired));
+
+    assert_eq!((leader.upgrade(session), leader.upgrade(session)), (Some(session), None));
+    assert_eq!(leader.open().0, before.0 + 1, "global ids go on where they were");
+    assert!(leader.write(session, lock).is_ok());
+    leader.order_own(session, Change::CloseSession);
+    assert_eq!(leader.write(session, lock), Err(SessionExpired));
+    assert!(leader.state.head().node(b"/lock").is_none());
 }

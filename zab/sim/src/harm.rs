@@ -131,8 +131,12 @@ impl Cluster {
     }
 
     /// Whether the member has lost no data that it has yet to get back, and is not about to.
-    pub(crate) fn is_sound(&self, id: MemberId) -> bool {
+    fn is_sound(&self, id: MemberId) -> bool {
         !self.oracle.ledger.is_harmed(id) && self.machines[id].write_fault.is_none()
+    }
+
+    pub(crate) fn are_all_sound(&self) -> bool {
+        self.shape.members().all(|id| self.is_sound(id))
     }
 
     /// Whether it is sound, and has all that it has vouched for.

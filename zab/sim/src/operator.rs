@@ -137,8 +137,7 @@ impl Cluster {
             _ => self.any_membership(),
         };
         // Nobody can tell that a disk has rotted, but some memberships could not outlive that.
-        let is_sound = |id| self.is_sound(id);
-        if self.shape.members().all(is_sound) || to.is_quorum(|id| self.is_whole(id)) {
+        if self.are_all_sound() || to.is_quorum(|id| self.is_whole(id)) {
             self.reconfigure(client, to);
         }
     }
@@ -187,12 +186,13 @@ impl Cluster {
     }
 
     pub(crate) fn roll_at_random(&mut self) {
-        let is_sound = |id| {
+        let is_in_step = |id| {
             self.is_whole(id)
                 && self.mode(id) != Mode::Looking
                 && self.files(id) == self.membership()
         };
-        if !self.operator.is_rolling() && self.in_service().all(is_sound) {
+        if !self.operator.is_rolling() && self.in_service().all(is_in_step) && self.are_all_sound()
+        {
             let mut waiting: Vec<_> = self.shape.members().collect();
             self.random.shuffle(&mut waiting);
             self.operator.roll = Some((self.with_one_changed(), waiting));

@@ -125,7 +125,8 @@ impl Cluster {
             let replica = self.replica(id).expect("all are at rest");
             self.oracle.audit(id, replica.state());
             let Roster { committed, pending } = replica.roster();
-            assert_eq!((&**committed, pending), (self.membership(), &None), "the roster of {id}");
+            let agrees = **committed == *self.membership() && pending.is_none();
+            assert!(agrees || self.shape.is_standalone(), "member {id} has {:?}", replica.roster());
         }
     }
 }

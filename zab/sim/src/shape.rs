@@ -126,6 +126,10 @@ impl Shape {
         self.voters + self.observers + self.spares
     }
 
+    pub(crate) fn is_standalone(&self) -> bool {
+        self.size() == 1 && self.changes == Changes::Never
+    }
+
     pub(crate) fn first_membership(&self) -> Membership {
         crate::membership(1..=self.voters, self.voters + 1..=self.voters + self.observers)
     }
@@ -136,11 +140,10 @@ impl Shape {
     }
 
     pub(crate) fn replica_settings(&self, id: MemberId, files: &Membership) -> Settings {
-        let is_standalone = self.size() == 1 && self.changes == Changes::Never;
         let limits = Limits { min_voters: 1, several_addresses: false };
         Settings {
             id,
-            membership: (!is_standalone).then(|| files.clone()),
+            membership: (!self.is_standalone()).then(|| files.clone()),
             reconfig: (self.changes == Changes::ByReconfig).then_some(limits),
             observer_masters: self.observer_masters,
             creates_data: true,

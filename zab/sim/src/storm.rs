@@ -267,7 +267,7 @@ impl Storm {
             }
             Fault::Wipe => cluster.wipe(id),
             Fault::HandOver => cluster.hand_over(id, random.u32(1..=cluster.shape.size())),
-            Fault::Restore if !cluster.shape.members().all(|id| cluster.is_sound(id)) => {}
+            Fault::Restore if !cluster.are_all_sound() => {}
             Fault::Restore => {
                 _ = cluster.try_restore(id, random.u32(..=cluster.committed().epoch() + 1))
             }

@@ -31,6 +31,10 @@ pub fn decode(bytes: &[u8]) -> (Txn<'_>, Change<'_>) {
     (txn, txn.changes().next().and_then(Result::ok).expect("transactions decode"))
 }
 
+fn parse(config: &[u8]) -> Membership {
+    str::from_utf8(config).expect("a membership is text").parse().expect("a membership parses")
+}
+
 /// What a power cut would leave a member with.
 #[derive(Default)]
 struct Durable {
@@ -153,6 +157,7 @@ impl Ledger {
             let after = *state.head().history().epoch_ends.last().expect("an epoch has ended");
             self.epochs.insert(epoch, Epoch { leader: id, after, txns: Vec::new() });
             self.expect_in_later_epochs(self.committed);
+            self.expect_elected(epoch, state);
             counts[Count::Elections] += 1;
             counts[Count::Rollovers] += u64::from(after.next().is_none());
         }
@@ -210,8 +215,7 @@ impl Ledger {
         else {
             return;
         };
-        let text = str::from_utf8(config).expect("a membership is text");
-        let next: Membership = text.parse().expect("a membership parses");
+        let next = parse(config);
         if let Change::Reconfig { .. } = change {
             self.expect_on_quorum(header.zxid);
             let leader = self.epochs[&header.zxid.epoch()].leader;
@@ -224,6 +228,16 @@ impl Ledger {
         }
         if next != *self.membership() {
             self.memberships.push((header.zxid, next));
+        }
+    }
+
+    /// A leader needs the promises of the committed membership, and of the one in its history.
+    fn expect_elected(&self, epoch: u32, state: &State) {
+        if self.shape.changes == Changes::ByReconfig && epoch > self.committed.epoch() {
+            let has_promised = |id| self.disks[id].promised >= epoch || self.disks[id].is_refilling;
+            for one in [self.membership(), &parse(state.config().expect("the marker has set it"))] {
+                assert!(one.is_quorum(has_promised), "epoch {epoch} has no quorum of\n{one}");
+            }
         }
     }
 

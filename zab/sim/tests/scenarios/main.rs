@@ -7,14 +7,18 @@ mod bad_forwarding;
 mod catching_up;
 mod clients;
 mod elections;
+mod hand_over;
 mod large_closes;
 mod leader_change;
+mod membership;
+mod observers;
+mod restore;
 mod sessions;
 mod stuck;
 
 use std::time::Duration;
 
-use zabra_sim::{Call, ClientId, Cluster, Op, Seed, Shape, Ticket};
+use zabra_sim::{Call, ClientId, Cluster, Habit, Op, Seed, Shape, Ticket};
 use zabra_zab::{Body, MemberId};
 
 const THREE: Shape = Shape::voters(3);
@@ -36,6 +40,13 @@ fn sweep(shape: Shape, limit: u64, tell: impl Fn(&mut Cluster, u64)) {
         tell(&mut cluster, steps);
         cluster.finish();
     }
+}
+
+/// A client that keeps writing and reading through `member`.
+fn keep_busy(cluster: &mut Cluster, member: MemberId) -> ClientId {
+    let client = cluster.connect_to(member);
+    cluster.set_habit(client, Habit::Busy(Duration::from_millis(2)));
+    client
 }
 
 fn is_proposal(body: &Body) -> bool {

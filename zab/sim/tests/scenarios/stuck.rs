@@ -59,6 +59,7 @@ fn a_leader_whose_disk_is_full_hands_over_and_returns_when_there_is_room() {
 fn a_round_that_lost_a_voter_is_finished_by_one_that_joins_later() {
     story(FIVE, |cluster| {
         let (a, [_, mute, late, wiped]) = cluster.elect();
+        cluster.run_for(A_MOMENT);
         cluster.kill(late);
         cluster.kill(wiped);
         cluster.wipe(wiped);
