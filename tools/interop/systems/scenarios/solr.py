@@ -46,7 +46,9 @@ def _check_ensemble_status(site: Site) -> None:
         status = http(_PORTS[0], "/solr/admin/zookeeper/status")["zkStatus"]
         (site.directory / "status.json").write_text(json.dumps(status, indent=2))
         roles = sorted(member.get("zk_server_state", "") for member in status["details"])
-        return status["status"] == "green" and roles == ["follower", "follower", "leader"]
+        # Solr says green even if it could not make sense of an answer.
+        flawless = status["status"] == "green" and not status.get("errors")
+        return flawless and roles == ["follower", "follower", "leader"]
 
     site.wait_for("a green ensemble in status.json", healthy)
 
