@@ -1,0 +1,1 @@
+"""Loads through the clients that people use. Each checks every answer."""
