@@ -10,7 +10,7 @@ use zabra_engine::store::{BLOCK, LogSettings, Store};
 use zabra_proto::jute::Put;
 use zabra_proto::{ConnectRequest, frame};
 use zabra_zab::{
-    Action, Clock, Fault, Input, MemberId, Membership, Message, Replica, Settings, Slices,
+    Action, Clock, Fault, Input, Limits, MemberId, Membership, Message, Replica, Settings, Slices,
     SnapshotRules,
 };
 
@@ -132,7 +132,7 @@ fn settings(id: MemberId, voters: MemberId) -> Settings {
             let lines = (1..=voters).map(|id| (format!("server.{id}"), format!("zk{id}:1:2")));
             Membership::from_lines(lines).expect("the lines are well formed")
         }),
-        reconfig: None,
+        reconfig: Some(Limits { min_voters: 2, several_addresses: true }),
         observer_masters: false,
         creates_data: true,
         lanes: 1,

@@ -55,7 +55,7 @@ impl Membership {
             self.servers.iter().map(|server| (server.id, server.clone())).collect();
         for id in items(leaving) {
             let id: i64 = id.parse().map_err(|_| Invalid::new(id, "expected a member's id"))?;
-            servers.retain(|&held, _| i64::from(held) != id);
+            MemberId::try_from(id).ok().and_then(|id| servers.remove(&id));
         }
         for line in items(joining) {
             let invalid = || Invalid::new(line, "expected server.N=HOST:PORT:PORT;CLIENT_PORT");

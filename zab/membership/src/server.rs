@@ -9,6 +9,9 @@ const LINE_FORMAT: &str = "expected HOST:QUORUM_PORT:ELECTION_PORT, then optiona
                            or :observer, then optionally ;[HOST:]CLIENT_PORT, with IPv6 addresses \
                            in brackets, such as zk1:2888:3888;2181";
 
+/// Any client can have a leader compare each address with every other.
+const MAX_ADDRESSES: usize = 16;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Server {
     pub id: MemberId,
@@ -33,6 +36,9 @@ impl Server {
         let mut server = Server { id, addresses: Vec::new(), observer: false, client: None };
         let invalid = |remedy| Invalid::new(format!("server.{id}"), remedy);
         let (peers, client) = line.split_once(';').unwrap_or((line, ""));
+        if peers.split('|').count() > MAX_ADDRESSES {
+            return Err(invalid("give it at most 16 addresses"));
+        }
         let mut role = None;
         for text in peers.split('|') {
             let (address, observer) = parse_address(text).ok_or_else(|| invalid(LINE_FORMAT))?;

@@ -33,6 +33,7 @@ fn a_bad_line_is_named() {
         ("server.4=a:1:1", "server.4"),
         ("server.4=a:1:2:judge", "server.4"),
         ("server.4=a:1:2:observer|b:1:2:participant", "server.4"),
+        (&format!("server.4=a:1:2{}", "|b:1:2".repeat(16)), "server.4"),
         ("server.257=a:1:2", "server.257"),
         ("tickTime=1", "tickTime"),
         ("group.1=1:2", "server.3"),

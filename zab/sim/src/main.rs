@@ -15,7 +15,7 @@ struct Arguments {
     /// How many seeds to run
     #[arg(long, default_value_t = 1)]
     count: u64,
-    /// The number of voters [default: 3 for even seeds, 5 for odd ones]
+    /// The most voters to begin with [default: 3 for even seeds, 5 for odd ones]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=9))]
     voters: Option<u32>,
     /// Print every step

@@ -5,6 +5,7 @@ use zabra_membership::Edit;
 use zabra_proto::{ErrorCode, Zxid};
 
 use crate::member::Member;
+use crate::peers::Peers;
 use crate::{MemberId, Membership, Roster, Settings};
 
 /// The text for the marker. With reconfiguration on, a membership that comes from the files enters
@@ -23,6 +24,7 @@ pub fn opening_text(member: &Member, marker: Zxid) -> String {
 /// The text that `request` leads to at `zxid`, or ZooKeeper's error in ZooKeeper's order.
 pub fn decide(
     settings: &Settings,
+    peers: &Peers,
     roster: &Roster,
     in_sync: &[MemberId],
     request: Reconfig,
@@ -30,6 +32,11 @@ pub fn decide(
 ) -> Result<String, ErrorCode> {
     let limits = settings.reconfig.ok_or(ErrorCode::ReconfigDisabled)?;
     settings.membership.as_ref().ok_or(ErrorCode::Unimplemented)?;
+    // Such a member would go on by its files, and so by the wrong quorum.
+    if let Some((id, _)) = peers.statuses().find(|(_, status)| status.version.is_none()) {
+        tracing::info!("refusing a reconfig: member {id} runs without reconfigEnabled");
+        return Err(ErrorCode::ReconfigDisabled);
+    }
     if roster.pending.is_some() {
         return Err(ErrorCode::ReconfigInProgress);
     }
@@ -43,7 +50,7 @@ pub fn decide(
         }
     };
     let next = roster.committed.edited(edit, limits).map_err(|invalid| {
-        tracing::info!("refusing a reconfig: {invalid}");
+        tracing::info!("refusing a reconfig: {:.300}", invalid.to_string());
         ErrorCode::BadArguments
     })?;
     if !next.is_quorum(|id| in_sync.contains(&id)) {

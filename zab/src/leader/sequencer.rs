@@ -141,10 +141,11 @@ impl Sequencer {
         serial: Serial,
         submission: Submission,
     ) {
-        let Member { settings, journal, .. } = member;
+        let Member { settings, peers, journal, .. } = member;
         let (roster, in_sync) = (journal.memberships.roster(), &self.in_sync);
-        let decide =
-            |request: Reconfig| reconfig::decide(settings, roster, in_sync, request, stamp.zxid);
+        let decide = |request: Reconfig| {
+            reconfig::decide(settings, peers, roster, in_sync, request, stamp.zxid)
+        };
         let draft = &mut self.draft;
         journal.state.order_reconfig(stamp, serial, submission, settings.rules, draft, decide);
         // A change is pending from when it is logged, which the next request must find.

@@ -281,6 +281,12 @@ impl Replica {
             member.feed_all(|| Feed::Serving(is_serving));
         }
         if self.told_roster.as_ref() != Some(member.roster()) {
+            let told = self.told_roster.as_ref().map(|told| &*told.committed);
+            let committed = &*member.roster().committed;
+            if told.or(member.settings.membership.as_ref()).is_some_and(|old| old != committed) {
+                let text = committed.to_string().replace('\n', " ");
+                tracing::info!("going by the membership that the ensemble has agreed on: {text}");
+            }
             let roster = self.told_roster.insert(member.roster().clone());
             member.actions.push(Action::Roster(roster.clone()));
         }
