@@ -165,7 +165,9 @@ fn the_trace_mask_is_kept() {
 #[test]
 fn a_node_with_any_name_gives_a_key_that_collectors_accept() {
     let server = Server::standalone(Cores::OneThread, "");
-    server.connect().call(create("/a b=é", b"")).ok();
+    let mut client = server.connect();
+    client.call(create("/a b=é", b"")).ok();
+    client.call(set("/a b=é", b"")).ok();
     assert_eq!(metric(&server, "cnt_a.20b.3d.c3.a9_write_per_namespace").as_deref(), Some("1"));
 }
 

@@ -48,7 +48,7 @@ def collected(tmp_path_factory, connect):
             return json.loads(body)["data"] if status == 200 else {}
 
         client = connect(stack, cluster.leader())
-        client.create(f"/{ODD_NAME}", b"data")
+        client.set(client.create(f"/{ODD_NAME}"), b"data")
         wait_for("every member's scrape", lambda: values(ask, "sum(zabra_serving)") == ["3"])
         yield cluster, client, ask
 
@@ -59,9 +59,10 @@ def values(ask, query):
 
 def test_prometheus_reads_the_figures_and_odd_names(collected):
     _, _, ask = collected
-    assert values(ask, "synced_followers") == ["2"]
+    wait_for("two followers", lambda: values(ask, "synced_followers") == ["2"])
     assert len(values(ask, "zabra_replica_lag")) == 2
-    assert ask("label/key/values") == [ODD_NAME.replace("\\", "\\\\")]
+    names = wait_for("the write to be scraped", lambda: ask("label/key/values"))
+    assert names == [ODD_NAME.replace("\\", "\\\\")]
 
 
 def test_every_query_of_the_dashboard_finds_series(collected):
