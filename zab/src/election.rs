@@ -89,7 +89,7 @@ impl Looking {
             // The candidate may not hear the member that has the ensemble's data.
             .filter(|&candidate| has_history(candidate) || !voters(member).any(has_history))
             .max_by_key(|peer| rank(member, peer));
-        if candidate.is_some() || !member.votes() {
+        if candidate.is_some() || !(member.votes() || self.is_last_resort(member)) {
             return candidate.map(|(id, status)| Choice::Follow(id, status));
         }
         // What a named successor last said of its history may be from before it had all of it.
@@ -109,6 +109,14 @@ impl Looking {
             self.explain(member);
         }
         stands.then_some(Choice::Stand { epoch })
+    }
+
+    /// A pending change may need the vote of a member that has never heard of it, and whose history
+    /// is better than every voter's. That member then leads until its history is committed.
+    fn is_last_resort(&self, member: &Member) -> bool {
+        member.now >= self.defers_until + member.settings.leader_timeout
+            && !member.is_blank()
+            && voters(member).all(|(_, status)| status.last < member.journal.last())
     }
 
     fn explain(&mut self, member: &Member) {
@@ -152,7 +160,7 @@ pub fn suffices(member: &Member, backers: &[Backer]) -> bool {
     let trusts_blank = !is_founding || member.settings.creates_data || member.is_alone();
     // A member that is half filled may have come only as far as some earlier membership.
     let may_be_outdated = member.settings.is_dynamic()
-        && member.journal.committed() > Zxid::ZERO
+        && member.journal.ensemble() != 0
         && backers.iter().all(|backer| backer.blank);
     let trusts_blank = trusts_blank && !may_be_outdated;
     let is_first_start = is_founding

@@ -107,7 +107,7 @@ impl Journal {
         self.state.take_config_changes();
         self.memberships.on_truncated(Zxid::ZERO);
         // Data converted from ZooKeeper has no id yet, and may well be meant for other machines.
-        let text = self.state.config().filter(|_| self.state.head().history().ensemble != 0);
+        let text = self.state.agreed_config().filter(|_| self.state.head().history().ensemble != 0);
         if let Some(membership) = text.and_then(|text| self.memberships.parse(text)) {
             self.memberships.on_proven(membership);
         }

@@ -13,6 +13,7 @@ use zabra_proto::Zxid;
 
 use crate::journal::{Journal, Proposal, footprint};
 use crate::member::Member;
+use crate::peers::same_ensemble;
 use crate::restore::may_be_restore;
 use crate::{Action, Body, LearnerSummary, MemberId, Payload, Position};
 
@@ -38,9 +39,7 @@ pub struct Learner {
     pub blank: bool,
     /// Its history when it asked to follow.
     pub position: Position,
-    /// Whether what it holds as committed was converted from ZooKeeper's files. Those do not say
-    /// how much of their log was committed, nor whether they agree with the other members'.
-    is_unconfirmed: bool,
+    ensemble: u64,
     /// A blank member counts for nothing until this round is confirmed: the leader might be one
     /// that it had promised, before it lost its disk, not to follow.
     pub awaits_round: Option<u64>,
@@ -79,7 +78,7 @@ impl Learner {
             id,
             turn,
             blank,
-            is_unconfirmed: ensemble == 0 && position.committed > Zxid::ZERO,
+            ensemble,
             position,
             awaits_round: None,
             pinged: 0,
@@ -210,15 +209,20 @@ impl Learner {
         let (journal, id) = (&member.journal, self.id);
         let own = journal.position();
         let from = self.position.shared_with(&own);
+        // ZooKeeper's files do not say how much of their log was committed, nor whether they agree
+        // with the other members'.
+        let is_converted = self.ensemble == 0 && self.position.committed > Zxid::ZERO;
         // A marker in common would show that both histories began with the same conversion.
-        let must_copy = self.is_unconfirmed && from == self.position.committed;
+        let must_copy = is_converted && from == self.position.committed;
+        // Only after an operator has vouched for a majority that had lost data.
         let is_ahead = match must_copy {
             true => journal.state.base().is_none() || !own.supersedes_conversion(from),
             false => own.lacks(self.position.committed),
         };
         let must_revoke = is_ahead && !must_copy && may_be_restore(self.position.committed);
-        // Only after an operator has vouched for a majority that had lost data.
-        if is_ahead && !must_revoke {
+        // An ensemble's id is known to its first leader before it is committed.
+        let is_foreign = !same_ensemble(self.ensemble, journal.state.head().history().ensemble);
+        if is_foreign || (is_ahead && !must_revoke) {
             tracing::error!("member {id} has committed writes that this leader lacks");
             self.stream = Stream::Refused;
             return self.send(member, Body::Refuse {});

@@ -1,6 +1,7 @@
 //! What members say to each other.
 
 use bytes::Bytes;
+use zabra_engine::state::EPOCH_ENDS_KEPT;
 use zabra_engine::txn::Serial;
 use zabra_proto::jute::{Malformed, Put, Reader, Record};
 use zabra_proto::{SessionId, Zxid, record, tagged_record};
@@ -280,7 +281,9 @@ impl Position {
     /// Whether this history began with ZooKeeper's data, in a later epoch than that of `converted`.
     /// The election has then seen to it that it holds all that ZooKeeper had committed.
     pub fn supersedes_conversion(&self, converted: Zxid) -> bool {
-        matches!(self.ends[..], [start, next, ..]
+        let reaches_start = self.ends.len() <= EPOCH_ENDS_KEPT;
+        reaches_start
+            && matches!(self.ends[..], [start, next, ..]
             if start > Zxid::ZERO && next.epoch() > converted.epoch())
     }
 

@@ -12,7 +12,7 @@ use crate::tree::{Body, Conflict, Lifetime, Meta, PREFETCH_GROUP};
 use crate::txn::{self, Batch, Change, Header, Serial, Txn};
 
 /// Older epochs are forgotten. A follower that far behind then keeps only what it knows committed.
-const EPOCH_ENDS_KEPT: usize = 64;
+pub const EPOCH_ENDS_KEPT: usize = 64;
 
 /// A batch does not fit this state, so one of the two is damaged. Roll back what was applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use zabra_proto::ErrorCode::{self, *};
 use zabra_proto::{AclList, Create, CreateMode, Op, OpCode, SessionId, Zxid, path, perms};
 
-use super::{FIXED_NODES, Rules, State};
+use super::{CONFIG_NODE, FIXED_NODES, Rules, State};
 use crate::access::{self, Credentials};
 use crate::tree::{Lifetime, Node};
 use crate::txn::Change;
@@ -68,6 +68,7 @@ impl State {
                 require(path::is_valid(path), BadArguments)?;
                 let node = self.existing(path)?;
                 caller.needs(perms::WRITE, &node)?;
+                require(path != CONFIG_NODE || self.agreed_config().is_none(), BadArguments)?;
                 let growth = data.map_or(0, <[u8]>::len) as i64 - node.meta.data_size() as i64;
                 self.check_quota(caller, path, 0, growth)?;
                 Ok(Change::SetData {

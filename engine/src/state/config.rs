@@ -16,6 +16,14 @@ impl State {
         self.head().get(CONFIG_NODE)?.data()
     }
 
+    /// The text, if it is a membership that was agreed on: its version is then the zxid that set it.
+    /// What a client has written is none, and a client cannot write over one.
+    pub fn agreed_config(&self) -> Option<&[u8]> {
+        let node = self.head().get(CONFIG_NODE).filter(|node| node.meta.version == -1)?;
+        let last_line = format!("\nversion={:x}", node.meta.mzxid);
+        node.data().filter(|text| text.ends_with(last_line.as_bytes()))
+    }
+
     /// Each text that a transaction has set since the last call, oldest first.
     #[inline]
     pub fn take_config_changes(&mut self) -> Vec<(Zxid, Vec<u8>)> {

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use zabra_proto::jute::{Malformed, Put, Reader};
 use zabra_proto::{READ_ONLY_ACL, SessionId, Zxid, path, record};
 
-pub use apply::ApplyError;
+pub use apply::{ApplyError, EPOCH_ENDS_KEPT};
 pub use expiry::Expiry;
 pub use hidden::{History, Session};
 pub use order::{Draft, Stamp};

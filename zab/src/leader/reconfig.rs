@@ -12,7 +12,7 @@ use crate::{MemberId, Membership, Roster, Settings};
 /// the history this way, and gets its version.
 pub fn opening_text(member: &Member, marker: Zxid) -> String {
     let (latest, journal) = (member.roster().latest(), &member.journal);
-    let is_agreed = journal.state.config() == Some(latest.to_string().as_bytes())
+    let is_agreed = journal.state.agreed_config() == Some(latest.to_string().as_bytes())
         && (member.roster().pending.is_some() || journal.memberships.proven().is_some());
     match member.settings.membership {
         None => String::new(),

@@ -188,6 +188,7 @@ impl Model {
                 self.add_or_remove(zxid, path, Some(node));
                 body.put(path.as_bytes());
             }
+            Op::Set { path, .. } if path == "/zookeeper/config" => return Err(BadArguments),
             Op::Set { path, data, version } => {
                 let mut node = Node { data: data.clone(), ..*self.at(path, zxid)? };
                 require([-1, node.stat.version].contains(version), BadVersion)?;

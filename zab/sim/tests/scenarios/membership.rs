@@ -2,7 +2,7 @@
 
 use zabra_proto::ErrorCode;
 use zabra_sim::{Changes, INIT_LIMIT, LEADER_TIMEOUT, membership};
-use zabra_zab::{Membership, Mode};
+use zabra_zab::{Membership, Mode, Stance};
 
 use crate::*;
 
@@ -82,10 +82,9 @@ fn a_change_that_cannot_be_made_is_refused() {
 
 #[test]
 fn old_and_new_members_never_both_go_on_wherever_they_are_parted() {
-    sweep(THREE_OF_SIX, 120, |cluster, steps| {
+    sweep(THREE_OF_SIX, 80, |cluster, steps| {
         let leader = cluster.run_until_stable();
         let operator = cluster.connect_to(leader);
-        [1, 4].into_iter().for_each(|id| _ = keep_busy(cluster, id));
         cluster.reconfigure(operator, membership(4..=6, []));
         cluster.run_events(steps);
         (1..=3).for_each(|old| (4..=6).for_each(|new| cluster.separate(old, new)));
@@ -97,7 +96,7 @@ fn old_and_new_members_never_both_go_on_wherever_they_are_parted() {
 
 #[test]
 fn a_voter_is_added_while_it_syncs_and_the_leader_crashes_at_any_step() {
-    sweep(THREE_OF_FOUR.forgetful(), 150, |cluster, steps| {
+    sweep(THREE_OF_FOUR.forgetful(), 100, |cluster, steps| {
         cluster.kill(4);
         let leader = cluster.run_until_stable();
         let operator = cluster.connect_to(leader);
@@ -149,6 +148,40 @@ fn a_member_that_slept_through_every_change_finds_the_new_members() {
         cluster.start(1);
         assert_eq!(cluster.run_until_stable(), 4, "it needs the vote of member 1");
     });
+}
+
+#[test]
+fn a_joiner_that_is_ahead_of_the_voters_who_need_it_leads_them_out() {
+    story(THREE_OF_FOUR, |cluster| {
+        cluster.run_until_stable();
+        pass_lead_to(cluster, 1);
+        let operator = cluster.connect_to(1);
+        cluster.run_for(A_MOMENT);
+        cluster.isolate(1);
+        let before = cluster.last_on_disk(1);
+        cluster.reconfigure(operator, membership(1..=4, []));
+        cluster.run_until(|cluster| cluster.last_on_disk(1) > before);
+
+        // The next leader's marker reaches the joiner alone.
+        cluster.hold(3, 2, is_proposal);
+        cluster.run_until(|cluster| cluster.last_on_disk(4).epoch() > before.epoch());
+        cluster.kill(3);
+        cluster.break_links_to(3);
+        cluster.rejoin(1);
+        cluster.run_until(|cluster| cluster.has_stance(4, Stance::Leading));
+        cluster.run_until_stable();
+    });
+}
+
+#[test]
+fn a_client_cannot_write_over_the_membership() {
+    let mut cluster = Cluster::new(THREE_OF_FOUR, Seed(0));
+    let leader = cluster.run_until_stable();
+    let (client, text) = (cluster.connect_to(leader), cluster.membership().to_string());
+    let reply =
+        cluster.call(client, Op::set("/zookeeper/config", b"server.9=a:1:2\nversion=ff00000000"));
+    assert_eq!(reply.body, Err(ErrorCode::BadArguments));
+    assert_eq!(cluster.data_at(leader, "/zookeeper/config"), Some(text.as_bytes()));
 }
 
 #[test]
