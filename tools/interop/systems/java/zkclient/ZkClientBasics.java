@@ -135,7 +135,8 @@ final class ZkClientBasics {
         chrooted.createPersistent("/tree/a/b/" + round, true);
         chrooted.createPersistent("/tree/c/d", true);
         Workload.await("the tree under the chroot", () -> reader.exists("/app/tree/a/b/" + round));
-        chrooted.deleteRecursive("/tree");
+        // It gives up, and says so, if a retried delete finds that its first attempt succeeded.
+        Workload.await("a whole recursive delete", () -> chrooted.deleteRecursive("/tree"));
         Workload.check(!chrooted.exists("/tree"), "the tree is still there");
     }
 
