@@ -4,7 +4,7 @@
 //! that are slow or silent cannot lock out one that is not.
 
 use std::net::{Shutdown, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Instant;
 
 use slab::Slab;
@@ -33,7 +33,10 @@ struct Visitor {
 }
 
 #[derive(Clone, Default)]
-pub struct Door(Arc<Mutex<Slab<Visitor>>>);
+pub struct Door {
+    visitors: Arc<Mutex<Slab<Visitor>>>,
+    departure: Arc<Condvar>,
+}
 
 /// Holds a connection's place until it is dropped.
 pub struct Pass {
@@ -44,10 +47,11 @@ pub struct Pass {
 impl Door {
     /// `None` if the server is at work for every connection.
     pub fn admit(&self, socket: &Arc<TcpStream>) -> Option<Pass> {
-        let mut visitors = lock(&self.0);
+        // In a burst, the threads of closed connections need a moment to end.
+        let is_crowded = |visitors: &mut Slab<_>| visitors.len() >= 2 * MAX_CONNECTIONS;
+        let mut visitors = self.departure.wait_while(lock(&self.visitors), is_crowded).ok()?;
         let open = visitors.iter().filter(|(_, visitor)| visitor.turn != Turn::Over).count();
-        let has_room = visitors.len() < 2 * MAX_CONNECTIONS
-            && (open < MAX_CONNECTIONS || close_slowest(&mut visitors, 0));
+        let has_room = open < MAX_CONNECTIONS || close_slowest(&mut visitors, 0);
         let turn = Turn::Client { since: Instant::now(), unsent: 0 };
         let key = has_room.then(|| visitors.insert(Visitor { socket: socket.clone(), turn }))?;
         Some(Pass { door: self.clone(), key })
@@ -56,12 +60,12 @@ impl Door {
 
 impl Pass {
     pub fn begin_work(&self) {
-        lock(&self.door.0)[self.key].turn = Turn::Server;
+        lock(&self.door.visitors)[self.key].turn = Turn::Server;
     }
 
     /// The client is to take an answer of `size` bytes.
     pub fn end_work(&self, size: usize) {
-        let mut visitors = lock(&self.door.0);
+        let mut visitors = lock(&self.door.visitors);
         let unsent = |(_, visitor): (_, &Visitor)| match visitor.turn {
             Turn::Client { unsent, .. } => unsent,
             _ => 0,
@@ -75,7 +79,8 @@ impl Pass {
 
 impl Drop for Pass {
     fn drop(&mut self) {
-        lock(&self.door.0).remove(self.key);
+        lock(&self.door.visitors).remove(self.key);
+        self.door.departure.notify_one();
     }
 }
 
@@ -106,7 +111,11 @@ mod tests {
     }
 
     fn closed(door: &Door) -> Vec<usize> {
-        lock(&door.0).iter().filter(|(_, one)| one.turn == Turn::Over).map(|(key, _)| key).collect()
+        lock(&door.visitors)
+            .iter()
+            .filter(|(_, one)| one.turn == Turn::Over)
+            .map(|(key, _)| key)
+            .collect()
     }
 
     #[test]
