@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
-use zabra_config::{Config, Security};
+use zabra_config::{ClientAuth, Config, Security};
 use zabra_sasl::{Acceptor, Initiator, Jaas, Step};
 use zabra_tls::Endpoint;
 
@@ -37,6 +37,13 @@ impl Guard {
             requires_login: auth.is_some_and(|auth| auth.server_requires),
             canonicalizes: config.sasl.canonicalize_hosts,
         };
+        let takes_anyone = stores.is_some_and(|stores| stores.client_auth != ClientAuth::Need);
+        if tls.dial_peers && takes_anyone && !guard.requires_login {
+            tracing::warn!(
+                "sslQuorum encrypts the links between members, but a caller without a certificate \
+                 can pass for a member. Set ssl.quorum.clientAuth=need."
+            );
+        }
         if let Some(auth) = auth.filter(|_| config.ensemble.is_some()) {
             let jaas = Jaas::read(config.sasl.jaas_file.as_ref().ok_or(ServeError::NoJaas)?)?;
             guard.acceptor = Some(Acceptor::for_peers(&jaas, &auth.server_section)?);

@@ -1,16 +1,16 @@
 //! Taking peers' calls. Each handshake has a thread and a deadline of its own, so that none can
 //! hold up another.
 
-use std::collections::VecDeque;
 use std::io;
 use std::net::{IpAddr, Shutdown, TcpStream};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use zabra_zab::Channel;
 
+use super::lobby::Lobby;
 use super::stream::Timed;
 use super::switchboard::Directory;
 use super::wire::Greeting;
@@ -18,23 +18,18 @@ use super::{Connection, Link, Station};
 use crate::port::Port;
 use crate::{clock, cores};
 
-/// Past this many unfinished handshakes on a port, each new one ends the oldest.
-const MAX_HANDSHAKES: usize = 64;
 const LOOK_FOR_HANG_UP_EVERY: Duration = Duration::from_millis(10);
 
 impl Station {
     /// Returns when the port is closed.
     pub(super) fn keep_listening(self: &Arc<Self>, port: &Port, channel: Channel) {
-        let mut handshakes = VecDeque::<Weak<TcpStream>>::new();
+        let mut lobby = Lobby::new();
         for (socket, caller) in port.connections() {
-            handshakes.retain(|socket| socket.strong_count() > 0);
-            if handshakes.len() >= MAX_HANDSHAKES {
-                let oldest = handshakes.pop_front().and_then(|oldest| oldest.upgrade());
-                oldest.inspect(|oldest| _ = oldest.shutdown(Shutdown::Both));
-            }
             let port = socket.local_addr().map_or(0, |own| own.port());
             let (station, socket) = (self.clone(), Arc::new(socket));
-            handshakes.push_back(Arc::downgrade(&socket));
+            if let Some(evicted) = lobby.enter(caller.ip(), &socket) {
+                _ = evicted.shutdown(Shutdown::Both);
+            }
             let complain = move |station: &Station, error: io::Error| {
                 let mut complaints = station.complaints.lock().expect("a panic ends the process");
                 complaints

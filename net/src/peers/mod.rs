@@ -10,6 +10,7 @@ mod guard;
 mod layout;
 mod links;
 mod listener;
+mod lobby;
 mod scribe;
 mod steward;
 mod stream;

@@ -225,3 +225,18 @@ fn a_member_that_cannot_secure_its_links_does_not_start() {
         assert_mentions(&output, &[named]);
     }
 }
+
+#[test]
+fn tls_that_asks_callers_for_no_certificate_is_warned_of() {
+    let secrets = Secrets::new();
+    let lax = "ssl.quorum.clientAuth=want\n";
+    let configs = [lax.to_owned(), String::new(), secrets.sasl() + lax];
+    let mut cluster = Cluster::prepare(Cores::OneThread, &["participant"; 3], &secrets.tls());
+    for (member, config) in cluster.members.iter_mut().zip(configs) {
+        member.configure(&config);
+        member.launch();
+        wait_until("the start", || member.output().contains("recovered up to"));
+    }
+    let is_warned = |index| cluster[index].output().contains("can pass for a member");
+    assert_eq!([0, 1, 2].map(is_warned), [true, false, false]);
+}
