@@ -16,6 +16,8 @@ use crate::{Files, ServeError, clock, settings};
 
 /// In Zabra's folder for as long as what is there may be half made.
 const UNFINISHED: &str = "converting";
+/// What that file holds if the data had never been converted. A receipt beside it is then its own.
+const FIRST_TIME: &str = "first\n";
 /// Holds where ZooKeeper's history ended when it was converted. It lies beside Zabra's folder, so
 /// that it outlasts the loss of that.
 const RECEIPT: &str = "zabra.takeover";
@@ -40,7 +42,8 @@ pub fn take_over(config: &Config, dirs: &Directories) -> Result<(), ServeError> 
     let theirs = Folders::list([&config.data_dir, &config.data_log_dir].map(|it| it.join(FOLDER)))?;
     if theirs.has_data() {
         let end = theirs.end()?;
-        let was_converted = read_receipt(&config.data_dir)? == receipt(end);
+        let was_converted = read(&config.data_dir, RECEIPT)? == receipt(end)
+            && read(data_dir, UNFINISHED)? != FIRST_TIME;
         if is_interrupted || (names(data_dir)?.is_empty() && names(log_dir)?.is_empty()) {
             convert(config, dirs, &theirs, end, was_converted)?;
         } else if !was_converted && end > Zxid::ZERO {
@@ -67,7 +70,8 @@ fn convert(
     let (zxid, nodes) = (state.zxid(), state.committed_totals().nodes);
     if zxid == Zxid::ZERO {
         tracing::info!("ZooKeeper had no transactions, so there is nothing to convert");
-        return Ok(());
+        // A log file with nothing in it would otherwise pass for a second history.
+        return Ok(write(&config.data_dir, RECEIPT, &receipt(end))?);
     }
     if is_repeat {
         tracing::warn!(
@@ -77,7 +81,7 @@ fn convert(
     }
     let sessions = state.head().session_count();
     tracing::info!("writing {nodes} nodes and {sessions} sessions");
-    write(&dirs.paths[0], UNFINISHED, "")?;
+    write(&dirs.paths[0], UNFINISHED, if is_repeat { "" } else { FIRST_TIME })?;
     let promise = Promise { epoch, blank_until: if is_repeat { Zxid::NONE } else { Zxid::ZERO } };
     let filling =
         Filling { state, promise, salt: clock::random_number(), hash_key: clock::random() };
@@ -95,8 +99,8 @@ fn receipt(end: Zxid) -> String {
 }
 
 /// Empty if there is none.
-fn read_receipt(dir: &Path) -> Result<String, StoreError> {
-    let file = dir.join(RECEIPT);
+fn read(dir: &Path, name: &str) -> Result<String, StoreError> {
+    let file = dir.join(name);
     match fs::read(&file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
         text => Ok(String::from_utf8_lossy(&text.map_err(StoreError::io(&file))?).into_owned()),

@@ -78,6 +78,30 @@ fn an_interrupted_conversion_starts_over() {
 }
 
 #[test]
+fn a_first_conversion_that_left_its_receipt_and_did_not_finish_is_no_repeat() {
+    let mut server = heir();
+    server.start();
+    server.stop();
+    remove(&server, &["log/zabra"]);
+    fs::write(server.path("data/zabra/converting"), "first\n").unwrap();
+    server.start();
+    assert!(server.connect().sees("/old"));
+    assert!(!server.output().contains("converted before"));
+}
+
+#[test]
+fn a_log_without_transactions_is_no_second_history() {
+    let mut server = Server::prepare(Cores::OneThread, "snapshot.trust.empty=true");
+    fs::create_dir_all(server.path(THEIRS)).unwrap();
+    fs::write(server.path(THEIRS).join("log.1"), "ZKLG").unwrap();
+    server.start();
+    server.connect().call(create("/new", b"")).ok();
+    server.stop();
+    server.start();
+    assert!(server.connect().sees("/new"));
+}
+
+#[test]
 fn two_histories_are_left_to_the_operator() {
     let mut server = heir();
     server.start();
