@@ -145,7 +145,8 @@ impl Clients {
                 self.complete(ring, key, completion);
             }
         }
-        while let Ok(mail) = self.mail.try_recv() {
+        // Only what has come by now: a listing asks for its next part as soon as it has one.
+        for mail in self.mail.try_iter().collect::<Vec<_>>() {
             self.open_mail(ring, mail);
         }
         while let Some(&(_, key)) = self.deadlines.first().filter(|(at, _)| *at <= self.now) {
