@@ -72,7 +72,7 @@ impl Looking {
                 .filter(|(_, status)| status.stance == Stance::Leading && status.epoch >= promised)
                 .max_by_key(|(_, status)| status.epoch)
         });
-        if source.is_some() || !member.may_vote(member.settings.id) {
+        if source.is_some() || !member.may_vote() {
             let Backoff { source: failed, until, .. } = member.backoff;
             let is_due = |&(id, status): &(_, Status)| {
                 failed != Some((id, status.epoch)) || member.now >= until
@@ -102,7 +102,7 @@ impl Looking {
         }
         // Versions of the membership are zxids, and must rise even if the data was wiped.
         let floor = promised.max(member.roster().latest().version.epoch()).max(member.epoch_floor);
-        let heard = member.peers.statuses().filter(|&(id, _)| member.may_vote(id));
+        let heard = member.peers.statuses();
         let epoch = heard.map(|(_, status)| status.epoch).fold(floor, u32::max).checked_add(1)?;
         let stands = can_win(member, epoch);
         if !stands && member.now >= self.defers_until {

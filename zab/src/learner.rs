@@ -216,7 +216,9 @@ impl Learner {
         let must_copy = is_converted && from == self.position.committed;
         // Only after an operator has vouched for a majority that had lost data.
         let is_ahead = match must_copy {
-            true => journal.state.base().is_none() || !own.supersedes_conversion(from),
+            true => {
+                journal.state.base().is_none() || !(self.blank || own.supersedes_conversion(from))
+            }
             false => own.lacks(self.position.committed),
         };
         let must_revoke = is_ahead && !must_copy && may_be_restore(self.position.committed);

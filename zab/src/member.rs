@@ -49,9 +49,9 @@ impl Member {
         self.roster().votes(self.settings.id)
     }
 
-    /// Whether `id` may be a voter for all that this member knows: it may have missed a change.
-    pub fn may_vote(&self, id: MemberId) -> bool {
-        self.settings.is_dynamic() || self.roster().votes(id)
+    /// Whether it may be a voter for all that it knows: it may have missed a change.
+    pub fn may_vote(&self) -> bool {
+        self.settings.is_dynamic() || self.votes()
     }
 
     pub fn is_alone(&self) -> bool {

@@ -315,8 +315,8 @@ impl Leader {
     /// Why it cannot go on in this epoch, if it cannot.
     pub fn reason_to_quit(&self, member: &Member) -> Option<&'static str> {
         let epoch = self.marker.epoch();
-        let is_shut_out = |(id, status): (_, crate::Status)| {
-            member.may_vote(id) && status.stance == Stance::Looking && status.epoch > epoch
+        let is_shut_out = |(_, status): (_, crate::Status)| {
+            status.stance == Stance::Looking && status.epoch > epoch
         };
         if !self.is_established && !member.is_alone() && member.now >= self.gives_up_at(member) {
             Some("no quorum caught up within initLimit ticks")
@@ -327,7 +327,11 @@ impl Leader {
         } else if Sequencer::next_stamp(member).is_none() {
             Some("the zxid counter is spent")
         } else {
-            member.peers.statuses().any(is_shut_out).then_some("a voter has promised a later epoch")
+            member
+                .peers
+                .statuses()
+                .any(is_shut_out)
+                .then_some("a member has promised a later epoch")
         }
     }
 
