@@ -2,17 +2,21 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use memmap2::{Mmap, MmapMut};
-use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
+use rustix::fs::{Advice, FallocateFlags, OFlags, fadvise, fallocate};
 use rustix::io::Errno;
 use zabra_engine::store::Disk;
 
 /// A flush of the log may have to wait for all that other files have dirtied, so that stays small.
 const MAX_DIRTY: usize = 2 << 20;
+/// A write of the log may have to wait behind so many.
+const ZEROS_AT_ONCE: usize = 256 << 10;
+const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy)]
 pub struct Files;
@@ -51,19 +55,28 @@ impl Disk for Files {
     }
 
     fn allocate(&self, path: &Path, size: u64, write_zeros: bool) -> io::Result<()> {
-        let mut out = Paced { file: File::create(path)?, dirty: 0 };
-        match fallocate(&out.file, FallocateFlags::empty(), 0, size) {
-            Err(Errno::OPNOTSUPP) => out.file.set_len(size)?,
+        let direct = OFlags::DIRECT.bits() as i32;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .custom_flags(direct)
+            .open(path)?;
+        match fallocate(&file, FallocateFlags::empty(), 0, size) {
+            Err(Errno::OPNOTSUPP) => file.set_len(size)?,
             result => result?,
         }
         if write_zeros {
-            let zeros = MmapMut::map_anon(MAX_DIRTY / 8)?;
-            for offset in (0..size as usize).step_by(zeros.len()) {
-                out.write_all(&zeros[..zeros.len().min(size as usize - offset)])?;
+            let zeros = MmapMut::map_anon(ZEROS_AT_ONCE)?;
+            for offset in (0..size).step_by(zeros.len()) {
+                let start = Instant::now();
+                file.write_all_at(&zeros[..zeros.len().min((size - offset) as usize)], offset)?;
+                // So that the log has the disk to itself in between.
+                std::thread::sleep(start.elapsed().min(LONGEST_PAUSE));
             }
-            out.flush()?;
+            file.sync_data().map_err(beyond_repeating)?;
         }
-        uncache(&out.file)
+        Ok(())
     }
 
     fn flush(&self, path: &Path) -> io::Result<()> {

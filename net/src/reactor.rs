@@ -16,6 +16,8 @@ use crate::mail::Doorbell;
 const ENTRIES: u32 = 1024;
 const BUFFER_SIZE: u32 = 16 << 10;
 const BUFFER_COUNT: u16 = 512;
+/// After so many short waits in a row, the next is likely to be short too.
+const SHORT_WAITS_BEFORE_POLLING: u32 = 4;
 
 /// Whom an operation belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -33,14 +35,17 @@ pub struct Reactor {
     pub ring: Ring,
     bell: Arc<Doorbell>,
     eventfd: Rc<OwnedFd>,
+    /// The longest wait that counts as short.
+    poll_for: Duration,
+    short_waits: u32,
 }
 
 impl Reactor {
-    pub fn new(bell: Arc<Doorbell>) -> io::Result<Reactor> {
+    pub fn new(bell: Arc<Doorbell>, poll_for: Duration) -> io::Result<Reactor> {
         let mut ring = Ring::new(ENTRIES, BUFFER_SIZE, BUFFER_COUNT)?;
         let eventfd = Rc::new(bell.eventfd.try_clone()?);
         ring.read_event(&eventfd, Token::Doorbell);
-        Ok(Reactor { ring, bell, eventfd })
+        Ok(Reactor { ring, bell, eventfd, poll_for, short_waits: 0 })
     }
 
     /// Submits, and sleeps until something completes, the bell rings or the deadline comes.
@@ -49,15 +54,38 @@ impl Reactor {
         deadline: Option<Time>,
         completions: &mut Completions,
     ) -> io::Result<()> {
-        let timeout = match self.bell.may_sleep() {
-            true => deadline.map(|deadline| deadline.saturating_sub(clock::now())),
-            false => Some(Duration::ZERO),
-        };
-        self.ring.wait(timeout, completions)?;
+        match self.bell.may_sleep() {
+            true => self.poll_or_sleep(deadline, completions)?,
+            false => self.ring.wait(Some(Duration::ZERO), completions)?,
+        }
         self.bell.wake();
         if completions.iter().any(|(token, _)| matches!(token, Token::Doorbell)) {
             self.ring.read_event(&self.eventfd, Token::Doorbell);
         }
+        Ok(())
+    }
+
+    /// Waking an idle CPU takes about as long as answering a request. So while work follows work
+    /// closely, the thread looks for the next for a moment, and gives way to anyone who can run.
+    fn poll_or_sleep(
+        &mut self,
+        deadline: Option<Time>,
+        completions: &mut Completions,
+    ) -> io::Result<()> {
+        let start = clock::now();
+        let (short_until, mut now) = (start + self.poll_for, start);
+        let may_poll = self.short_waits >= SHORT_WAITS_BEFORE_POLLING;
+        while may_poll && now < short_until && deadline.is_none_or(|deadline| now < deadline) {
+            self.ring.wait(Some(Duration::ZERO), completions)?;
+            if !completions.is_empty() {
+                return Ok(());
+            }
+            std::thread::yield_now();
+            now = clock::now();
+        }
+        self.ring.wait(deadline.map(|deadline| deadline.saturating_sub(now)), completions)?;
+        let was_short = clock::now() < short_until;
+        self.short_waits = if was_short { self.short_waits.saturating_add(1) } else { 0 };
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ use crate::directories::Directories;
 use crate::mail::{Doorbell, Mailbox};
 use crate::monitor::{self, AuditLog, Monitor};
 use crate::pipeline::{self, Pipeline, Segment};
+use crate::reactor::Reactor;
 use crate::recover::recover;
 use crate::{ServeError, clock, cores, lane, logins, peers, settings};
 
@@ -58,20 +59,22 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
     };
 
     let own_clients = layout.connections.is_empty().then(|| plan_clients(&bell));
-    let mut lane_ends = Vec::new();
+    let (mut lane_ends, poll_time) = (Vec::new(), config.poll_time);
     for (index, &cpu) in layout.connections.iter().enumerate() {
         let (core_bell, ended) = (Doorbell::new()?, ended.clone());
         let (plan, (lane_end, core_end)) =
             (plan_clients(&core_bell), lane::connect(&bell, &core_bell));
         lane_ends.push(lane_end);
         cores::start(&format!("connections-{index}"), cpu, move || {
-            let Err(error) = Clients::new(plan).run(core_bell, core_end);
+            let reactor = Reactor::new(core_bell, poll_time);
+            let Err(error) = reactor.and_then(|reactor| Clients::new(plan).run(reactor, core_end));
             _ = ended.send(Err(error.into()));
         })?;
     }
     let plan = pipeline::Plan {
         replica,
         segments,
+        poll_time,
         flush_delay: config.flush_delay,
         slow_flush: config.storage.slow_flush,
         background: Background::start(&store, layout.background, &mailbox)?,

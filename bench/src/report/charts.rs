@@ -80,7 +80,7 @@ pub fn failover(row: &Row) -> Result<Option<String>> {
     let points = |side: &Side| side.typical().timeline.iter().map(point).collect();
     let lines = Product::ALL.map(|product| row.side(product).map(points).unwrap_or_default());
     let title = format!("Writes around the leader's loss at 0 s: {}", row.workload);
-    line_chart(&title, lines, &|x| format!("{x:.1} s"), table::rate)
+    line_chart(&title, lines, &|x| format!("{} s", (x * 10.0).round() / 10.0 + 0.0), table::rate)
 }
 
 pub fn has_percentiles(row: &Row) -> bool {

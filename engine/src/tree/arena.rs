@@ -5,12 +5,15 @@ use std::sync::{Arc, Mutex};
 
 use memmap2::{Advice, MmapMut};
 
+use super::cache::{CACHE_LINE, prefetch};
+
 /// The alignment of every block, and the step between size classes.
 const GRAIN: usize = 16;
 /// Blocks up to this size can be freed.
 pub const MAX_REUSABLE: usize = 2048;
 const FIRST_CHUNK: usize = 64 << 10;
 const LARGEST_CHUNK: usize = 8 << 20;
+const PREFETCH_AHEAD: usize = 3;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Keeps an arena's blocks valid, for as long as any clone lives.
@@ -39,7 +42,13 @@ impl Arena {
     /// A block of `size` bytes with arbitrary contents.
     #[inline]
     pub fn allocate(&mut self, size: usize) -> NonNull<u8> {
-        let reused = self.free.get_mut(size.div_ceil(GRAIN)).and_then(Vec::pop);
+        let reused = self.free.get_mut(size.div_ceil(GRAIN)).and_then(|stack| {
+            // A freed block has left the cache, and this one's turn comes soon.
+            if let Some(later) = stack.iter().nth_back(PREFETCH_AHEAD) {
+                prefetch(later.as_ptr(), size.div_ceil(CACHE_LINE).min(4) + 1);
+            }
+            stack.pop()
+        });
         reused.unwrap_or_else(|| self.allocate_zeroed(size))
     }
 

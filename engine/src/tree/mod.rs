@@ -9,6 +9,7 @@
 #![allow(unsafe_code)]
 
 mod arena;
+mod cache;
 mod candidates;
 #[cfg(all(test, loom))]
 mod loom_tests;

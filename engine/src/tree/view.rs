@@ -7,6 +7,7 @@ use ahash::AHashSet;
 use zabra_proto::jute::{Put, Reader};
 use zabra_proto::{Zxid, path};
 
+use super::cache::{CACHE_LINE, prefetch};
 use super::node::Node;
 use super::overlay::{Found, Overlay};
 use crate::snapshot::Snapshot;
@@ -203,20 +204,6 @@ impl<'a> View<'a> {
             } else if let Some(end) = self.base.and_then(|base| base.likely_record_end(hash)) {
                 prefetch(end.wrapping_sub(4 * CACHE_LINE), 5);
             }
-        }
-    }
-}
-
-const CACHE_LINE: usize = 64;
-
-#[inline(always)]
-fn prefetch(start: *const u8, lines: usize) {
-    for line in 0..lines {
-        let _address = start.wrapping_add(line * CACHE_LINE);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch is a hint: it never faults, whatever the address.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
         }
     }
 }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use zabra_proto::{Zxid, path};
 
 use super::arena::{Arena, MAX_REUSABLE};
+use super::cache::prefetch;
 use super::node::{Meta, Node};
 use super::overlay::{Entry, Link, Overlay, Version};
 use super::sync::{AtomicPtr, Canary};
@@ -130,6 +131,7 @@ impl Writer {
             self.journal.pop_front_if(|(_, version)| *budget > 0 && passed(*version))
         {
             *budget -= 1;
+            self.prefetch_for_pruning();
             // SAFETY: as above, and entries live as long as the overlay.
             let (version, newest) =
                 unsafe { (pointer.as_ref(), entry.as_ref().newest.load(Relaxed)) };
@@ -149,6 +151,19 @@ impl Writer {
             // SAFETY: its zxid was above the commit mark when it was popped, so each reader has
             // since loaded a later mark, and with it the chain that no longer holds this version.
             unsafe { self.free(version) };
+        }
+    }
+
+    /// Pruning follows two pointers into cold memory, so each is asked for some steps before.
+    #[inline]
+    fn prefetch_for_pruning(&self) {
+        if let Some((entry, version)) = self.journal.get(16) {
+            prefetch(entry.as_ptr().cast(), 1);
+            prefetch(version.as_ptr().cast(), 2);
+        }
+        if let Some((_, version)) = self.journal.get(8) {
+            // SAFETY: a journalled version is live.
+            prefetch(unsafe { version.as_ref() }.older.load(Relaxed).cast(), 2);
         }
     }
 

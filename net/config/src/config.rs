@@ -95,6 +95,8 @@ pub struct Config {
     pub audit_file: Option<PathBuf>,
 
     pub cores: CoreRequest,
+    /// How long a busy thread looks for its next work before it sleeps.
+    pub poll_time: Duration,
     /// 1 when standalone.
     pub my_id: u32,
     /// `None` when standalone.
@@ -225,6 +227,7 @@ impl Config {
                 connections: s.optional(&CONNECTION_CORES)?.unwrap_or_default(),
                 background: s.optional(&BACKGROUND_CORE)?,
             },
+            poll_time: Duration::from_micros(s.get(&POLL_TIME)?.into()),
             my_id: me.map_or(1, |me| me.id),
             ensemble,
             reconfig: reconfig_limits(s)?,

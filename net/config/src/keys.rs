@@ -185,6 +185,7 @@ keys! {
     PIPELINE_CORE: usize = "cores.pipeline", CPU;
     CONNECTION_CORES: Vec<usize> = "cores.connections", CPU_LIST;
     BACKGROUND_CORE: usize = "cores.background", CPU;
+    POLL_TIME: u32 = "cores.pollUs", COUNT, "200";
 
     // For the shell.
     CLIENT_SECURE: bool = "client.secure", BOOLEAN, "false";

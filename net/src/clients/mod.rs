@@ -23,7 +23,6 @@ pub use self::acceptor::Ports;
 use self::acceptor::Ticket;
 use self::socket::{Socket, Stage};
 use crate::lane::CoreEnd;
-use crate::mail::Doorbell;
 use crate::monitor::{AuditLog, Probe};
 use crate::reactor::{Completions, Reactor, Ring, Token};
 use crate::{clock, logins};
@@ -112,9 +111,8 @@ impl Clients {
     }
 
     /// The whole of a connection thread.
-    pub fn run(mut self, bell: Arc<Doorbell>, mut lane: CoreEnd) -> io::Result<Infallible> {
-        let (mut reactor, mut completions) = (Reactor::new(bell)?, Completions::new());
-        let mut retry_at = None;
+    pub fn run(mut self, mut reactor: Reactor, mut lane: CoreEnd) -> io::Result<Infallible> {
+        let (mut completions, mut retry_at) = (Completions::new(), None);
         loop {
             reactor.wait(clock::earliest([self.next_deadline(), retry_at]), &mut completions)?;
             self.turn(&mut reactor.ring, &mut completions, || lane.next_feed());

@@ -41,6 +41,7 @@ pub enum Mail {
 pub struct Plan {
     pub replica: Replica,
     pub segments: Vec<Segment>,
+    pub poll_time: Duration,
     pub flush_delay: Duration,
     pub slow_flush: Duration,
     pub background: Background,
@@ -72,6 +73,7 @@ impl Pipeline {
         let Plan {
             replica,
             segments,
+            poll_time,
             flush_delay,
             slow_flush,
             background,
@@ -93,7 +95,7 @@ impl Pipeline {
             step_at: Some(Time::ZERO),
             has_stopped: false,
         };
-        match Reactor::new(bell) {
+        match Reactor::new(bell, poll_time) {
             Ok(mut reactor) => {
                 let mut clients = own_clients.map(Clients::new);
                 let result = pipeline.turn_until_stopped(&mut reactor, &mut clients);

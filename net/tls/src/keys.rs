@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
-use der::{Decode, Encode};
-use pkcs8::PrivateKeyInfoRef;
 use rustls::SignatureScheme;
 use rustls::client::ResolvesClientCert;
-use rustls::crypto::ring::sign::any_supported_type;
-use rustls::pki_types::{PrivateKeyDer, UnixTime};
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
+use rustls::pki_types::UnixTime;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use sec1::EcPrivateKey;
-use x509_parser::prelude::X509Certificate;
 
 use crate::certificate::{check_dates, parse};
 use crate::store::Identity;
@@ -51,24 +47,16 @@ fn certify(Identity { key, chain }: Identity) -> Result<CertifiedKey, String> {
         }
         _ => format!("the certificate of {subject:?} is not valid before {}", dates.not_before),
     })?;
-    let key = any_supported_type(&with_public_half(&key, &own).unwrap_or(key)).map_err(|_| {
+    let key = any_supported_type(&key).map_err(|_| {
         format!(
-            "the key of {subject:?} cannot be used. Make one that is RSA of 2048 to 4096 bits, EC \
-             on P-256 or P-384, or Ed25519"
+            "the key of {subject:?} cannot be used. Make one that is RSA of 2048 to 8192 bits, EC \
+             on P-256, P-384 or P-521, or Ed25519"
         )
     })?;
     if key.public_key().is_some_and(|public| *public != *own.public_key().raw) {
         return Err(format!("its key does not belong to its first certificate, of {subject:?}"));
     }
     Ok(CertifiedKey::new(chain, key))
-}
-
-/// Java stores an EC key without its public half, which `ring` insists on and checks.
-fn with_public_half(key: &PrivateKeyDer, own: &X509Certificate) -> Option<PrivateKeyDer<'static>> {
-    let wrapped = PrivateKeyInfoRef::from_der(key.secret_der()).ok()?;
-    let mut key = EcPrivateKey::from_der(wrapped.private_key.as_bytes()).ok()?;
-    key.public_key.get_or_insert(&own.public_key().subject_public_key.data);
-    Some(PrivateKeyDer::Sec1(key.to_der().ok()?.into()))
 }
 
 impl ResolvesServerCert for Keys {

@@ -1,7 +1,7 @@
 //! Protocol versions and cipher suites, by Java's names.
 
 use rustls::SupportedProtocolVersion;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::version::{TLS12, TLS13};
 use zabra_config::TlsSettings;
 
@@ -40,9 +40,8 @@ pub fn choose(settings: &TlsSettings) -> Result<(CryptoProvider, Versions), Setu
     Ok((provider, versions))
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
 pub fn provider() -> CryptoProvider {
-    ring::default_provider()
+    aws_lc_rs::default_provider()
 }
 
 fn java_name(suite: &rustls::SupportedCipherSuite) -> String {

@@ -35,7 +35,7 @@ impl Authority {
     pub fn new(directory: &Path, name: &str) -> Authority {
         let mut params = described(name, &[]);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let issuer = CertifiedIssuer::self_signed(params, new_key()).unwrap();
         let (directory, name, serials) = (directory.into(), name.into(), AtomicU64::new(1));
         let authority = Authority { directory, name, issuer, serials };
         fs::write(authority.file("trust.pem"), authority.issuer.pem()).unwrap();
@@ -58,7 +58,7 @@ impl Authority {
         hosts: &[&str],
         change: impl FnOnce(&mut CertificateParams),
     ) -> Stores {
-        let (mut params, key) = (described(name, hosts), KeyPair::generate().unwrap());
+        let (mut params, key) = (described(name, hosts), new_key());
         let serial = self.serials.fetch_add(1, Ordering::Relaxed);
         let uris = vec![format!("file://{}", self.revocation_list().display())];
         params.serial_number = Some(serial.into());
@@ -97,6 +97,10 @@ impl Authority {
     fn file(&self, ending: &str) -> PathBuf {
         self.directory.join(format!("{}-{ending}", self.name))
     }
+}
+
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
 
 fn described(name: &str, hosts: &[&str]) -> CertificateParams {
