@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::io;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
 
 use glommio::{LocalExecutorBuilder, Placement, PoolPlacement};
 
@@ -36,4 +36,20 @@ pub fn start(
 /// Starts a thread that spends its life blocked, and may run anywhere.
 pub fn start_waiter(name: &str, task: impl FnOnce() + Send + 'static) -> io::Result<()> {
     std::thread::Builder::new().name(name.into()).spawn(task).map(drop)
+}
+
+/// Starts such threads to share one queue of jobs. Each has a worker of its own from `new_worker`.
+pub fn start_pool<J: Send + 'static, W: FnMut(J) + Send + 'static>(
+    name: &str,
+    threads: usize,
+    new_worker: impl Fn() -> W,
+) -> io::Result<mpsc::Sender<J>> {
+    let (jobs, queue) = mpsc::channel();
+    let queue = Arc::new(Mutex::new(queue));
+    for _ in 0..threads {
+        let (queue, worker) = (queue.clone(), new_worker());
+        let next = std::iter::from_fn(move || queue.lock().ok()?.recv().ok());
+        start_waiter(name, move || next.for_each(worker))?;
+    }
+    Ok(jobs)
 }

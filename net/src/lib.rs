@@ -25,6 +25,7 @@ mod server;
 mod settings;
 mod takeover;
 
+pub use clock::random;
 pub use directories::make as make_directory;
 pub use error::ServeError;
 pub use files::Files;

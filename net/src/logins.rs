@@ -4,7 +4,7 @@
 //! the verdict, so the workers keep nothing, and nothing of it outlasts the connection.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 
 use zabra_config::Config;
 use zabra_engine::front::{Complaints, ConnectionId, Front, Login, Verdict};
@@ -48,18 +48,10 @@ impl Workers {
             return Ok(None);
         };
         tracing::info!("clients may log in with {}", acceptor.mechanism());
-        let (jobs, queue) = mpsc::channel::<(Job, Mailbox<Answer>)>();
-        let queue = Arc::new(Mutex::new(queue));
-        for _ in 0..WORKERS {
-            let queue = queue.clone();
-            let next = move || queue.lock().ok()?.recv().ok();
-            cores::start_waiter("logins", move || {
-                let mut complaints = Complaints::default();
-                while let Some((job, desk)) = next() {
-                    desk.post(job.run(&mut complaints));
-                }
-            })?;
-        }
+        let jobs = cores::start_pool("logins", WORKERS, || {
+            let mut complaints = Complaints::default();
+            move |(job, desk): (Job, Mailbox<Answer>)| desk.post(job.run(&mut complaints))
+        })?;
         Ok(Some(Workers { acceptor, jobs }))
     }
 

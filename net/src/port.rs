@@ -1,10 +1,11 @@
 //! A listening port that a change of membership can move or close.
 
 use std::io;
-use std::net::{Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use socket2::SockRef;
+use zabra_config::{addresses_of, widened};
 
 use crate::listen;
 use crate::retry::Retry;
@@ -19,9 +20,7 @@ pub struct Place {
 impl Place {
     /// Tries each address that the name has now.
     pub fn with_address<T>(&self, attempt: impl Fn(SocketAddr) -> io::Result<T>) -> io::Result<T> {
-        let mut addresses: Vec<_> = (&*self.host, self.port).to_socket_addrs()?.collect();
-        // As in Java, so that both sides of a link choose alike.
-        addresses.sort_by_key(SocketAddr::is_ipv6);
+        let addresses = addresses_of(&self.host, self.port)?;
         let none = Err(io::ErrorKind::NotFound.into());
         addresses.into_iter().fold(none, |result, address| result.or_else(|_| attempt(address)))
     }
@@ -107,14 +106,5 @@ impl Port {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("a panic ends the process")
-    }
-}
-
-/// As in Java, `0.0.0.0` covers IPv6 too.
-fn widened(address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() {
-        (Ipv6Addr::UNSPECIFIED, address.port()).into()
-    } else {
-        address
     }
 }

@@ -6,11 +6,10 @@ use zabra_config::{Config, DigestAlgorithm};
 use zabra_engine::auth::{Authority, Hash, Schemes};
 use zabra_engine::front;
 use zabra_engine::state::{Rules, SweepRules};
-use zabra_engine::store::{BLOCK, LogSettings};
+use zabra_engine::store::{BLOCK, DEFAULT_SEGMENT_SIZE, LogSettings};
 use zabra_engine::txn::Lane;
 use zabra_zab::{Slices, SnapshotRules};
 
-const SEGMENT_SIZE: u64 = 16 << 20;
 /// A segment is read whole, and each costs a few flushes to prepare.
 const SEGMENT_SIZES: std::ops::RangeInclusive<u64> = 256 << 10..=256 << 20;
 /// At a gigabit a second, this fills a link with 100 ms of delay.
@@ -21,7 +20,7 @@ const READ_ONLY_AFTER: Duration = Duration::from_secs(2);
 const SLICES: Slices = Slices { nodes: 2048, interval: Duration::from_millis(1) };
 
 pub fn log(config: &Config) -> LogSettings {
-    let size = config.segment_size.unwrap_or(SEGMENT_SIZE);
+    let size = config.segment_size.unwrap_or(DEFAULT_SEGMENT_SIZE);
     let size = size.min(config.storage.log_size_limit.unwrap_or(size));
     let size = size.clamp(*SEGMENT_SIZES.start(), *SEGMENT_SIZES.end());
     let enabled = config.ensemble.as_ref().is_none_or(|ensemble| {

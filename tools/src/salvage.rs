@@ -1,12 +1,12 @@
 //! `zabra salvage`: copies the intact prefix of a damaged member's history to new directories.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use zabra_engine::store::{Disk, Inspector, Loss, Salvage, StoreError};
-use zabra_net::{Files, make_directory};
+use zabra_net::{Files, make_directory, random};
 use zabra_proto::Zxid;
 
 use crate::inspect::source::{self, FOLDER, Source};
@@ -90,7 +90,7 @@ fn write(salvage: Salvage, dirs: [PathBuf; 2]) -> Result<(), Failure> {
         make_directory(dir).map_err(StoreError::io(dir))?;
     }
     let kept = salvage.kept();
-    salvage.write(Files, dirs.clone(), u64::from_ne_bytes(random()?), random()?)?;
+    salvage.write(Files, dirs.clone(), u64::from_ne_bytes(random()), random())?;
     match Inspector::new(Files, dirs).recover()?.log.durable() {
         last if last == kept => Ok(()),
         last => {
@@ -101,9 +101,4 @@ fn write(salvage: Salvage, dirs: [PathBuf; 2]) -> Result<(), Failure> {
 
 fn is_in_use(dir: &Path) -> bool {
     Files.list(dir).is_ok_and(|names| !names.is_empty())
-}
-
-fn random<const N: usize>() -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    File::open("/dev/urandom")?.read_exact(&mut bytes).map(|()| bytes)
 }

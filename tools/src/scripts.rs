@@ -2,7 +2,6 @@
 //! a `zoo.cfg`.
 
 use std::error::Error;
-use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,12 +12,12 @@ use zabra_config::{ClientPort, ClientSettings, Config, Security};
 use zabra_tls::Endpoint;
 
 use crate::serve::BAD_CONFIG;
+use crate::srvr::ask_on;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Scripts ask right after `start`, and count on the second that ZooKeeper's sleeps for an election.
 const ELECTION: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
-const MAX_ANSWER: u64 = 16 << 10;
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -67,7 +66,8 @@ fn mode(file: &Path) -> Result<String, Box<dyn Error>> {
         let socket = TcpStream::connect((host.as_str(), port))?;
         socket.set_read_timeout(Some(PATIENCE))?;
         let hint = |problem| format!("{problem}. CLIENT_JVMFLAGS must name the client's stores.");
-        let answer = if is_tls { ask_over_tls(socket, &host).map_err(hint)? } else { ask(socket)? };
+        let answer =
+            if is_tls { ask_over_tls(socket, &host).map_err(hint)? } else { ask_on(socket)? };
         match answer.lines().find(|line| line.starts_with("Mode: ")) {
             Some(line) => return Ok(line.into()),
             None if began.elapsed() < ELECTION => sleep(RETRY_INTERVAL),
@@ -78,12 +78,5 @@ fn mode(file: &Path) -> Result<String, Box<dyn Error>> {
 
 fn ask_over_tls(socket: TcpStream, host: &str) -> Result<String, Box<dyn Error>> {
     let endpoint = Endpoint::client(&ClientSettings::tls_from_flags()?)?;
-    Ok(ask(endpoint.connect(host, socket.peer_addr()?.ip()).complete(socket)?)?)
-}
-
-fn ask(mut stream: impl Read + Write) -> std::io::Result<String> {
-    let mut answer = String::new();
-    stream.write_all(b"srvr")?;
-    stream.take(MAX_ANSWER).read_to_string(&mut answer)?;
-    Ok(answer)
+    Ok(ask_on(endpoint.connect(host, socket.peer_addr()?.ip()).complete(socket)?)?)
 }

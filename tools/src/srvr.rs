@@ -46,8 +46,13 @@ pub fn ask_all(addresses: &[String], timeout: Duration) -> Vec<Answer> {
 }
 
 fn ask(address: &str, timeout: Duration) -> io::Result<String> {
-    let mut stream = connect(address, timeout)?;
+    let stream = connect(address, timeout)?;
     stream.set_read_timeout(Some(timeout))?;
+    ask_on(stream)
+}
+
+/// The answer as it came, on a connection that may be plain or TLS.
+pub fn ask_on(mut stream: impl Read + Write) -> io::Result<String> {
     stream.write_all(b"srvr")?;
     let mut answer = Vec::new();
     stream.take(MAX_ANSWER).read_to_end(&mut answer)?;

@@ -13,6 +13,7 @@ use crate::txn::Batch;
 /// After this much idleness an empty batch follows the last, so that damage to that one cannot
 /// pass for a torn write.
 const SEAL_AFTER: Duration = Duration::from_millis(100);
+pub const DEFAULT_SEGMENT_SIZE: u64 = 16 << 20;
 const MAX_WRITE: usize = 4 << 20;
 /// Segments that stand ready beyond the one in use.
 const SEGMENTS_AHEAD: u64 = 4;
@@ -44,8 +45,8 @@ pub struct Log {
     unrequested: u64,
 
     queue: VecDeque<Batch>,
-    /// The last zxid of the write in flight, and when it began.
-    in_flight: Option<(Zxid, Time)>,
+    /// The last zxid of the write in flight.
+    in_flight: Option<Zxid>,
     durable: Zxid,
     /// The commit mark to be written, and the last that was.
     committed: Zxid,
@@ -96,10 +97,6 @@ impl Log {
     /// Whether all that was appended is durable, and the disk is free.
     pub fn is_idle(&self) -> bool {
         self.in_flight.is_none() && self.queue.is_empty()
-    }
-
-    pub fn writing_since(&self) -> Option<Time> {
-        self.in_flight.map(|(_, since)| since)
     }
 
     /// The segments that exist and have never been written.
@@ -204,7 +201,7 @@ impl Log {
         self.small_writes_in_a_row =
             if length <= SMALL_WRITE { self.small_writes_in_a_row + 1 } else { 0 };
         (self.marked, self.sealed) = (self.committed.min(last), txns.is_empty());
-        (self.in_flight, self.last_write) = (Some((last, now)), now);
+        (self.in_flight, self.last_write) = (Some(last), now);
         let place = Place { salt: self.salt, segment, offset };
         let header =
             Header { place, previous, last, committed: self.marked, length: 0, checksum: 0 };
@@ -219,7 +216,7 @@ impl Log {
     }
 
     pub fn on_written(&mut self) {
-        (self.durable, _) = self.in_flight.take().expect("a write was in flight");
+        self.durable = self.in_flight.take().expect("a write was in flight");
     }
 
     /// The next segment to prepare, or to prepare again with zeros.

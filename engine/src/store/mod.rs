@@ -24,7 +24,7 @@ pub use error::StoreError;
 pub use filling::Filling;
 pub use identity::Promise;
 pub use inspect::{FileKind, Inspector, Piece, Segment};
-pub use log::{Log, LogSettings};
+pub use log::{DEFAULT_SEGMENT_SIZE, Log, LogSettings};
 pub use names::SnapshotName;
 pub use recovery::Recovered;
 pub use salvage::{Loss, Salvage};

@@ -20,8 +20,6 @@ use crate::txn::{self, Batch};
 /// Lost files, or lost members, may have used epochs of which no trace is left here. Their zxids
 /// must not come again either.
 const EPOCHS_SKIPPED: u32 = 1000;
-/// For the first two segments, when no identity says how large they were.
-const SEGMENT_SIZE: u64 = 16 << 20;
 
 /// A stretch of history that is given up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +77,11 @@ impl<D: Disk + Clone> Inspector<D> {
             epoch: seen.saturating_add(EPOCHS_SKIPPED),
             state: state.unwrap_or_else(State::genesis),
             tail: VecDeque::new(),
-            segment_size: if self.is_identified { store.least_segment_size } else { SEGMENT_SIZE },
+            segment_size: if self.is_identified {
+                store.least_segment_size
+            } else {
+                super::DEFAULT_SEGMENT_SIZE
+            },
         };
         let mut after = outline.index.first().map_or(Zxid::NONE, |(_, start)| start);
         after = after.max(salvage.kept());

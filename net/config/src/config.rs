@@ -123,14 +123,9 @@ impl Config {
         Config::load_or_built_in(Some(file))
     }
 
-    /// The same, where no file stands for [`Config::without_file`].
+    /// The same. No file means a standalone server on 127.0.0.1:2181, with data in `./zabra-data`.
     pub fn load_or_built_in(file: Option<&Path>) -> Result<Config, ConfigError> {
         Config::load_with(file, &environment::of_this_process)
-    }
-
-    /// A standalone server on 127.0.0.1:2181, with its data in `./zabra-data`.
-    pub fn without_file() -> Config {
-        Config::load_with(None, &|_| None).expect("the built-in configuration is valid")
     }
 
     /// `dataDir` and `dataLogDir`, even of a file that is otherwise not fit to start from.

@@ -2,13 +2,13 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use crate::environment::Flag;
 use crate::keys::Key;
 use crate::leftovers::intended;
-use crate::{ConfigError, properties, secret};
+use crate::{ConfigError, addresses_of, properties, secret, widened};
 
 pub struct Settings {
     pub file: PathBuf,
@@ -154,13 +154,10 @@ impl Settings {
         ConfigError::Missing { file: self.file.clone(), key, remedy }
     }
 
-    /// Where to listen, if `key` says `host`. As in Java, a name prefers its IPv4 address, and
-    /// `0.0.0.0` covers IPv6 too.
+    /// Where to listen, if `key` says `host`.
     pub fn resolve(&self, key: &str, host: &str, port: u16) -> Result<SocketAddr, ConfigError> {
-        let addresses = (host, port).to_socket_addrs().into_iter().flatten();
-        match addresses.min_by_key(SocketAddr::is_ipv6) {
-            Some(found) if found.ip().is_unspecified() => Ok((Ipv6Addr::UNSPECIFIED, port).into()),
-            Some(found) => Ok(found),
+        match addresses_of(host, port).unwrap_or_default().first() {
+            Some(&found) => Ok(widened(found)),
             None => {
                 let remedy = format!("{host} does not resolve; give an address of this machine");
                 Err(self.invalid(key, remedy + ", or 0.0.0.0 for all of them"))

@@ -58,7 +58,7 @@ fn the_defaults_are_zookeepers() {
 
 #[test]
 fn without_a_file_the_server_is_local() {
-    let config = Config::without_file();
+    let config = Config::load_with(None, &|_| None).unwrap();
     assert_eq!(config.client_address.to_string(), "127.0.0.1:2181");
     assert_eq!(config.data_dir.to_str(), Some("./zabra-data"));
     assert!(config.four_letter_words.allows("mntr"));

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::IpAddr;
 
-use zabra_config::{ClientAuth, Config, Security};
+use zabra_config::{ClientAuth, Config, Security, addresses_of};
 use zabra_sasl::{Acceptor, Initiator, Jaas, Step};
 use zabra_tls::Endpoint;
 
@@ -109,7 +109,7 @@ impl Guard {
 
     /// A server line may have an alias, or an address.
     fn name_in_principals(&self, host: &str) -> String {
-        let address = || (host, 0).to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6);
+        let address = || addresses_of(host, 0).ok()?.first().copied();
         let canonical = self.canonicalizes.then(|| zabra_tls::canonical_host(address()?.ip()));
         canonical.flatten().unwrap_or_else(|| host.into())
     }
