@@ -1,4 +1,4 @@
-"""Measures what scraping ten times a second costs. See docs/monitoring.md."""
+"""Measures what scraping ten times a second costs. See docs/testing-interop.md."""
 
 import argparse
 import json
