@@ -78,6 +78,19 @@ impl<'a> Submission<'a> {
             _ => None,
         }
     }
+
+    /// If it is a local session's, one that takes its place in the order and fails.
+    pub fn void_if_local(self) -> Submission<'a> {
+        match self.command {
+            Command::Write { generation: LOCAL, .. }
+            | Command::Reconfig { generation: LOCAL, .. }
+            | Command::Upgrade { .. } => {
+                let command = Command::Resume { timeout_ms: 0, password: &[] };
+                Submission { session: SessionId::NONE, command, ..self }
+            }
+            _ => self,
+        }
+    }
 }
 
 /// The submissions in `bytes`. It ends after the first error.

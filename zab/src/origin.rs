@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use zabra_engine::front::{Barrier, Upstream};
+use zabra_engine::submission;
 use zabra_engine::txn::{self, Lane, Serial};
+use zabra_proto::jute::Put;
 use zabra_proto::{SessionId, Zxid};
 
 /// Who waits for a barrier.
@@ -83,6 +85,18 @@ impl Origin {
     pub fn rewind(&mut self) {
         (self.sent, self.barriers_sent) = (0, 0);
         self.confirmations.clear();
+    }
+
+    /// Gives up the writes of local sessions, unless they are in the history already. No expiry
+    /// fences them off, so they could land long after their clients have gone on elsewhere.
+    pub fn void_local_writes(&mut self) {
+        for Submitted { submissions, .. } in &mut self.submitted {
+            let mut voided = Vec::new();
+            for submission in submission::split(submissions) {
+                voided.put(submission.expect("a core encoded it").void_if_local());
+            }
+            *submissions = voided.into();
+        }
     }
 
     /// The next writes that the leader has not had.

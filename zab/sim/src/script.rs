@@ -1,7 +1,10 @@
 //! The words that scenarios are written in. Each runs the cluster for as long as it takes.
 
-use zabra_proto::{ErrorCode, EventType, Zxid};
-use zabra_zab::{MemberId, Mode, Roster, Stance, Status};
+use zabra_engine::front::Upstream;
+use zabra_engine::submission::{Command, LOCAL, Submission};
+use zabra_proto::jute::Put;
+use zabra_proto::{ErrorCode, EventType, OPEN_ACL, OpCode, SessionId, Zxid};
+use zabra_zab::{Input, MemberId, Mode, Roster, Stance, Status};
 
 use crate::{Call, Changes, ClientId, Cluster, Habit, Reply, SESSION_TIMEOUT, Ticket};
 
@@ -171,6 +174,18 @@ impl Cluster {
     /// Sends a call without waiting for its reply.
     pub fn send(&mut self, client: ClientId, call: impl Into<Call>) -> Ticket {
         self.send_all(client, [call.into()])[0]
+    }
+
+    /// Hands a member a create from a local session, of which the cores and the model know nothing.
+    /// The model leaves out what is under `/zookeeper`.
+    pub fn create_locally(&mut self, member: MemberId, path: &str) {
+        let (lane, mut body, mut submissions) = (self.shape.lanes, Vec::new(), Vec::new());
+        body.put(path.as_bytes()).put(&b""[..]).put(OPEN_ACL).put(0i32);
+        let (generation, opcode, body) = (LOCAL, OpCode::Create, &body[..]);
+        let command = Command::Write { generation, xid: 0, credentials: &[], opcode, body };
+        submissions.put(Submission { lane, session: SessionId(1), command });
+        let upstream = Upstream { lane, restarts: 0, submissions, count: 1, barrier: None };
+        self.give(member, [Input::Upstream(upstream)]);
     }
 
     /// Waits for a reply. `None` means that the connection was lost first.

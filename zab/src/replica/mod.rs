@@ -30,6 +30,8 @@ use crate::{
 
 /// How long a member that is told to stop waits for its disk.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
+/// After this long without a leader, the cores have closed every connection that waited for one.
+const CLIENTS_GONE_AFTER: Duration = Duration::from_secs(4);
 
 enum Role {
     Unfit,
@@ -59,6 +61,8 @@ pub struct Replica {
     told_roster: Option<Roster>,
     snapshots: Snapshots,
     is_serving: bool,
+    /// While it has ceased to serve: when no client is left that waits for a write.
+    clients_gone_at: Option<Time>,
     health: Health,
     told_to_stop_at: Option<Time>,
     next_nudge: Time,
@@ -108,6 +112,7 @@ impl Replica {
             told_roster: None,
             snapshots,
             is_serving: false,
+            clients_gone_at: None,
             health: Health::new(damage),
             told_to_stop_at: None,
             next_nudge: clock.now,
@@ -235,6 +240,9 @@ impl Replica {
         while let Some(peer) = member.peers.silent(member.now) {
             member.hang_up(peer, "it has been silent for leaderTimeoutMs");
         }
+        if self.clients_gone_at.take_if(|at| member.now >= *at).is_some() {
+            member.origin.void_local_writes();
+        }
         election::watch_for_history(member);
         self.health.start_over_if_safe(member);
         self.check_fitness();
@@ -279,6 +287,7 @@ impl Replica {
         };
         if std::mem::replace(&mut self.is_serving, is_serving) != is_serving {
             member.feed_all(|| Feed::Serving(is_serving));
+            self.clients_gone_at = (!is_serving).then_some(member.now + CLIENTS_GONE_AFTER);
         }
         if self.told_roster.as_ref() != Some(member.roster()) {
             let told = self.told_roster.as_ref().map(|told| &*told.committed);

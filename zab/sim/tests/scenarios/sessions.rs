@@ -36,6 +36,24 @@ fn an_ephemeral_create_that_arrives_after_its_session_has_expired_fails() {
 }
 
 #[test]
+fn a_write_of_a_local_session_outlasts_a_short_outage_and_not_a_long_one() {
+    for (seconds, takes_effect) in [(1, true), (5, false)] {
+        story(THREE, |cluster| {
+            let (a, [b, _]) = cluster.elect();
+            cluster.isolate(b);
+            cluster.create_locally(b, "/zookeeper/late");
+            cluster.run_for(Duration::from_secs(seconds));
+
+            cluster.rejoin(b);
+            cluster.run_until_stable();
+            let client = cluster.connect_to(b);
+            cluster.write(client, Op::create("/next", b""));
+            assert_eq!(cluster.data_at(a, "/zookeeper/late").is_some(), takes_effect);
+        });
+    }
+}
+
+#[test]
 fn no_replica_keeps_an_ephemeral_though_its_link_breaks_during_the_close() {
     sweep(THREE, 40, |cluster, steps| {
         let (a, [b, c]) = cluster.elect();
