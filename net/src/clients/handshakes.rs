@@ -5,7 +5,7 @@
 
 use std::io;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, Weak, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 
 use zabra_tls::{Endpoint, Error, Handshake, Session};
 
@@ -79,14 +79,7 @@ impl Workers {
 }
 
 fn start_pool(name: &str, threads: usize) -> io::Result<mpsc::Sender<Task>> {
-    let (tasks, queue) = mpsc::channel::<Task>();
-    let queue = Arc::new(Mutex::new(queue));
-    for _ in 0..threads {
-        let queue = queue.clone();
-        let next = std::iter::from_fn(move || queue.lock().ok()?.recv().ok());
-        cores::start_waiter(name, move || next.for_each(|task| task()))?;
-    }
-    Ok(tasks)
+    cores::start_pool(name, threads, || |task: Task| task())
 }
 
 impl Hatch {
