@@ -44,6 +44,7 @@ impl Front {
                 Feed::Restart(reader) => {
                     self.connections.iter().for_each(|connection| self.core.close(connection));
                     self.core.restart(reader);
+                    self.core.end_local_sessions();
                     self.leases = Default::default();
                     mark = self.core.reader.load_mark();
                 }
@@ -64,9 +65,12 @@ impl Front {
     fn tend_read_only_mode(&mut self) {
         let core = &mut self.core;
         let due = core.leaderless_since.zip(core.settings.read_only_after);
-        // A member with no history has nothing true to show.
+        // A member with no history has nothing true to show. One at the last zxid of an epoch may
+        // hold a restore that is yet to be undone.
+        let cursor = core.reader.cursor();
         let is_read_only = due.is_some_and(|(since, after)| core.now >= since + after)
-            && core.reader.cursor() != Zxid::ZERO;
+            && cursor != Zxid::ZERO
+            && cursor.next().is_some();
         if std::mem::replace(&mut core.is_read_only, is_read_only) != is_read_only {
             let greeted = self.connections.iter().filter(|one| one.phase != Phase::Greeting);
             greeted.for_each(|connection| core.close(connection));

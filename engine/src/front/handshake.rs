@@ -183,6 +183,12 @@ impl Core {
         }
     }
 
+    /// The new state may be a restored one, whose old zxids would fire none of their watches.
+    pub fn end_local_sessions(&mut self) {
+        self.release_sessions();
+        self.settings.lobby.lock().sessions.expire(Time::MAX);
+    }
+
     /// Without a leader no answers come, but by now the pipeline has long had the writes in order.
     pub fn release_sessions(&mut self) {
         let is_due = |one: &mut Leaving| one.after <= self.answered || self.is_read_only;

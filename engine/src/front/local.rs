@@ -100,7 +100,7 @@ impl LocalSessions {
         }
     }
 
-    fn expire(&mut self, now: Time) {
+    pub fn expire(&mut self, now: Time) {
         while let Some(&(_, id)) = self.expiries.first().filter(|(at, _)| *at <= now) {
             self.expiries.pop_first();
             self.sessions.remove(&SessionId(id));

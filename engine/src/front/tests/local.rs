@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use zabra_proto::ErrorCode::{EphemeralOnLocalSession, NotReadOnly};
 use zabra_proto::jute::Reader;
-use zabra_proto::{ConnectRequest, ConnectResponse, CreateMode, Request, SessionId, Write};
+use zabra_proto::{ConnectRequest, ConnectResponse, CreateMode, Request, SessionId, Write, Zxid};
 
 use super::rig::*;
 use crate::front::{Feed, LocalRules};
+use crate::state::State;
 use crate::state::testing::{create, create_as, multi};
 
 const READ_ONLY_AFTER: Duration = Duration::from_secs(2);
@@ -125,4 +126,20 @@ fn without_a_leader_a_server_serves_reads_to_clients_that_allow_it() {
 
     rig.tell(|| Feed::Serving(true));
     assert!(rig.needs(client).close && !rig.fronts[0].report().is_read_only);
+}
+
+#[test]
+fn a_restored_state_ends_local_sessions_and_is_not_shown_before_it_is_committed() {
+    let mut rig = rig(false);
+    let (_, ConnectResponse { session, .. }) = rig.handshake(0, new_session());
+    let mut restored = State::import(Zxid::new(1, u32::MAX), [], []).unwrap();
+    rig.feeds.iter_mut().for_each(|feed| feed.push_back(Feed::Restart(restored.reader())));
+    rig.tell(|| Feed::Serving(false));
+    rig.now += READ_ONLY_AFTER;
+    rig.catch_up();
+    assert!(!rig.fronts[0].report().is_read_only);
+
+    rig.feeds.iter_mut().for_each(|feed| feed.push_back(Feed::Restart(rig.leader.state.reader())));
+    rig.tell(|| Feed::Serving(true));
+    assert!(has_expired(&mut rig, session));
 }
