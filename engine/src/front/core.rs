@@ -36,6 +36,7 @@ pub(super) struct Core {
     pub leaderless_since: Option<Time>,
     /// Whether it has been without one for so long that it serves reads alone.
     pub is_read_only: bool,
+    pub only_leads: bool,
     pub is_writable: bool,
     pub restarts: u32,
     pub watches: Watches,
@@ -89,6 +90,7 @@ impl Core {
             turn: 0,
             leaderless_since: Some(Time::ZERO),
             is_read_only: false,
+            only_leads: false,
             is_writable: true,
             restarts: 0,
             watches: Watches::default(),

@@ -33,6 +33,10 @@ impl Front {
                     self.core.runnable.extend(&self.core.waiting);
                 }
                 Feed::Serving(false) => _ = self.core.leaderless_since.get_or_insert(now),
+                Feed::OnlyLeads(only_leads) => {
+                    self.core.only_leads = only_leads;
+                    self.core.leaderless_since = self.core.leaderless_since.and(Some(now));
+                }
                 Feed::Writable(is_writable) => {
                     self.core.is_writable = is_writable;
                     for connection in self.connections.iter() {
@@ -69,6 +73,7 @@ impl Front {
         // hold a restore that is yet to be undone.
         let cursor = core.reader.cursor();
         let is_read_only = due.is_some_and(|(since, after)| core.now >= since + after)
+            && !core.only_leads
             && cursor != Zxid::ZERO
             && cursor.next().is_some();
         if std::mem::replace(&mut core.is_read_only, is_read_only) != is_read_only {

@@ -139,6 +139,8 @@ pub enum Feed {
     Confirmed(u64),
     /// Whether the member has a leader and has caught up with it.
     Serving(bool),
+    /// Whether it serves nobody because it leads (`leaderServes=no`), and not for lack of a quorum.
+    OnlyLeads(bool),
     /// Whether there is room for clients' writes, as there is at the start. While there is none,
     /// a connection waits at its next write, unless that closes its session.
     Writable(bool),

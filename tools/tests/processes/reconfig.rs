@@ -81,6 +81,10 @@ fn config_in_files(server: &Server) -> Option<String> {
 #[track_caller]
 fn agreed(cluster: &Cluster, members: &[usize]) -> String {
     cluster.leader_among(members);
+    same_configuration(cluster, members)
+}
+
+fn same_configuration(cluster: &Cluster, members: &[usize]) -> String {
     wait_for("one configuration everywhere", || {
         let text = config_at(&cluster[members[0]]);
         let agrees =
@@ -276,8 +280,9 @@ fn members_and_their_files_settle_after_the_leader_dies_in_mid_change() {
     followers.iter().for_each(|&index| cluster[index].thaw());
     cluster.start();
 
-    // Either outcome is right, and a second try makes them the same.
-    agreed(&cluster, &[0, 1, 2]);
+    // Either outcome is right, and a second try makes them the same. The joiner may now lead.
+    cluster.leader_among(&[0, 1, 2, 3]);
+    same_configuration(&cluster, &[0, 1, 2]);
     cluster[leader].connect().call(change(&voter(&cluster, 3), "")).ok();
     assert_voters(&cluster, &[0, 1, 2, 3]);
 }

@@ -31,7 +31,7 @@ fn format_1_opens_whole_and_survives_being_rewritten() {
         assert_eq!(client.call(get("/app/n0000000012")).text(), "11");
         assert_eq!(client.call(get("/secret")).error, Some(ErrorCode::NoAuth));
         wait_until("a snapshot in today's format", || {
-            round > 0 || server.has_logged("wrote snapshot")
+            round > 0 || server.output().contains("wrote snapshot")
         });
         server.stop();
     }

@@ -61,6 +61,7 @@ pub struct Replica {
     told_roster: Option<Roster>,
     snapshots: Snapshots,
     is_serving: bool,
+    only_leads: bool,
     /// While it has ceased to serve: when no client is left that waits for a write.
     clients_gone_at: Option<Time>,
     health: Health,
@@ -112,6 +113,7 @@ impl Replica {
             told_roster: None,
             snapshots,
             is_serving: false,
+            only_leads: false,
             clients_gone_at: None,
             health: Health::new(damage),
             told_to_stop_at: None,
@@ -288,6 +290,10 @@ impl Replica {
         if std::mem::replace(&mut self.is_serving, is_serving) != is_serving {
             member.feed_all(|| Feed::Serving(is_serving));
             self.clients_gone_at = (!is_serving).then_some(member.now + CLIENTS_GONE_AFTER);
+        }
+        let only_leads = mode == Mode::Leader && !is_serving;
+        if std::mem::replace(&mut self.only_leads, only_leads) != only_leads {
+            member.feed_all(|| Feed::OnlyLeads(only_leads));
         }
         if self.told_roster.as_ref() != Some(member.roster()) {
             let told = self.told_roster.as_ref().map(|told| &*told.committed);

@@ -143,3 +143,15 @@ fn a_restored_state_ends_local_sessions_and_is_not_shown_before_it_is_committed(
     rig.tell(|| Feed::Serving(true));
     assert!(has_expired(&mut rig, session));
 }
+
+#[test]
+fn a_leader_that_serves_nobody_is_not_read_only_until_it_has_lost_its_quorum() {
+    let mut rig = rig(false);
+    rig.tell(|| Feed::Serving(false));
+    for only_leads in [true, false] {
+        rig.tell(|| Feed::OnlyLeads(only_leads));
+        assert!(!rig.fronts[0].report().is_read_only);
+        rig.pass(READ_ONLY_AFTER, |_| ());
+        assert_eq!(rig.fronts[0].report().is_read_only, !only_leads);
+    }
+}
