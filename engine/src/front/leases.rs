@@ -60,7 +60,8 @@ impl Front {
         if now < leases.next_report {
             return;
         }
-        leases.next_report = now + interval;
+        // What was heard came before this, however long the process has stood still since.
+        let due = std::mem::replace(&mut leases.next_report, now + interval);
         core.buffered.discount = 0;
         let waits_since = core.leaderless_since.filter(|_| !core.is_read_only);
         let leaderless_for = waits_since.map(|since| now - since);
@@ -89,7 +90,9 @@ impl Front {
                     let is_lost = match &connection.tenure {
                         // This server vouches for a local session itself.
                         Some(tenure) => {
-                            connection.vouched_at = if heard { now } else { connection.vouched_at };
+                            if heard {
+                                connection.vouched_at = connection.vouched_at.max(due);
+                            }
                             let has_expired = !connection.is_vouched_for(now);
                             core.stats.counts.local_sessions_expired += u64::from(has_expired);
                             has_expired || tenure.is_challenged()
