@@ -18,6 +18,8 @@ const BUFFER_SIZE: u32 = 16 << 10;
 const BUFFER_COUNT: u16 = 512;
 /// After so many short waits in a row, the next is likely to be short too.
 const SHORT_WAITS_BEFORE_POLLING: u32 = 4;
+const LOOKS_PER_YIELD: u32 = 32;
+const REST_WHEN_CONTESTED: Duration = Duration::from_millis(250);
 
 /// Whom an operation belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +40,7 @@ pub struct Reactor {
     /// The longest wait that counts as short.
     poll_for: Duration,
     short_waits: u32,
+    contested_until: Time,
 }
 
 impl Reactor {
@@ -45,7 +48,7 @@ impl Reactor {
         let mut ring = Ring::new(ENTRIES, BUFFER_SIZE, BUFFER_COUNT)?;
         let eventfd = Rc::new(bell.eventfd.try_clone()?);
         ring.read_event(&eventfd, Token::Doorbell);
-        Ok(Reactor { ring, bell, eventfd, poll_for, short_waits: 0 })
+        Ok(Reactor { ring, bell, eventfd, poll_for, short_waits: 0, contested_until: Time::ZERO })
     }
 
     /// Submits, and sleeps until something completes, the bell rings or the deadline comes.
@@ -66,26 +69,45 @@ impl Reactor {
     }
 
     /// Waking an idle CPU takes about as long as answering a request. So while work follows work
-    /// closely, the thread looks for the next for a moment, and gives way to anyone who can run.
+    /// closely, the thread looks out for the next for a moment.
     fn poll_or_sleep(
         &mut self,
         deadline: Option<Time>,
         completions: &mut Completions,
     ) -> io::Result<()> {
         let start = clock::now();
-        let (short_until, mut now) = (start + self.poll_for, start);
-        let may_poll = self.short_waits >= SHORT_WAITS_BEFORE_POLLING;
-        while may_poll && now < short_until && deadline.is_none_or(|deadline| now < deadline) {
-            self.ring.wait(Some(Duration::ZERO), completions)?;
-            if !completions.is_empty() {
-                return Ok(());
-            }
-            std::thread::yield_now();
-            now = clock::now();
+        let short_until = start + self.poll_for;
+        let may_poll =
+            self.short_waits >= SHORT_WAITS_BEFORE_POLLING && start >= self.contested_until;
+        if may_poll {
+            self.ring.submit()?;
+            self.poll(deadline.map_or(short_until, |deadline| deadline.min(short_until)));
         }
+        let now = if may_poll { clock::now() } else { start };
         self.ring.wait(deadline.map(|deadline| deadline.saturating_sub(now)), completions)?;
         let was_short = clock::now() < short_until;
         self.short_waits = if was_short { self.short_waits.saturating_add(1) } else { 0 };
         Ok(())
+    }
+
+    /// It gives way to any thread that can run. One that then keeps the CPU would have had to give
+    /// it back to a sleeper, so polling stops for a while.
+    fn poll(&mut self, until: Time) {
+        while !(0..LOOKS_PER_YIELD).any(|_| self.look()) {
+            let before = clock::now();
+            if before >= until {
+                return;
+            }
+            std::thread::yield_now();
+            let after = clock::now();
+            if after - before > self.poll_for {
+                self.contested_until = after + REST_WHEN_CONTESTED;
+            }
+        }
+    }
+
+    fn look(&mut self) -> bool {
+        std::hint::spin_loop();
+        self.ring.has_news()
     }
 }

@@ -147,8 +147,7 @@ impl Core {
                 }
                 _ => {
                     if prefetched == 0 && !rest.is_empty() && connection.pending.is_empty() {
-                        self.prefetch(bytes);
-                        prefetched = PREFETCH_GROUP;
+                        prefetched = self.prefetch(bytes);
                     }
                     prefetched = prefetched.saturating_sub(1);
                     self.request(connection, body);
@@ -160,14 +159,17 @@ impl Core {
         }
     }
 
-    /// Starts loading the nodes that the next few frames read.
-    fn prefetch(&self, mut frames: &[u8]) {
+    /// Starts loading the nodes that the next few frames read. Returns how many frames that is.
+    fn prefetch(&self, mut frames: &[u8]) -> usize {
+        let mut count = 0;
         let bodies = std::iter::from_fn(|| frame::split(&mut frames, usize::MAX).ok().flatten());
         self.reader.view().prefetch(bodies.take(PREFETCH_GROUP).filter_map(|body| {
+            count += 1;
             let mut reader = Reader::new(body.get(4..)?);
             matches!(reader.get(), Ok(OpCode::GetData | OpCode::Exists))
                 .then(|| reader.get().ok())?
         }));
+        count
     }
 
     #[inline(always)]
@@ -310,8 +312,7 @@ impl Core {
         self.note_answer(connection, Kind::Read, arrived);
         let mut deferred = std::mem::take(&mut connection.deferred);
         if connection.prefetched == 0 {
-            self.prefetch(&deferred);
-            connection.prefetched = PREFETCH_GROUP;
+            connection.prefetched = self.prefetch(&deferred);
         }
         connection.prefetched -= 1;
         let frame = frame::split(&mut &deferred[..], usize::MAX)

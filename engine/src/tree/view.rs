@@ -200,7 +200,7 @@ impl<'a> View<'a> {
         }
         for (entry, &hash) in entries.iter().zip(&hashes).take(keys.len()) {
             if let Some(entry) = entry {
-                prefetch(entry.newest.load(Relaxed).cast(), 4);
+                prefetch(entry.newest.load(Relaxed).cast(), 5);
             } else if let Some(end) = self.base.and_then(|base| base.likely_record_end(hash)) {
                 prefetch(end.wrapping_sub(4 * CACHE_LINE), 5);
             }

@@ -114,6 +114,13 @@ impl<T: Copy> Ring<T> {
         if self.ring.submission().is_empty() { Ok(()) } else { tolerate(self.ring.submit()) }
     }
 
+    /// Whether the kernel has something for [`Ring::wait`]. It takes no system call.
+    #[inline]
+    pub fn has_news(&mut self) -> bool {
+        let is_deferred = self.ring.submission().taskrun();
+        is_deferred || !self.ring.completion().is_empty()
+    }
+
     /// Submits, sleeps until something completes or `timeout` passes, and appends the completions
     /// to `out`. A zero timeout polls. It may return early with none, as after a signal.
     pub fn wait(
