@@ -16,7 +16,7 @@ use crate::mail::Doorbell;
 const ENTRIES: u32 = 1024;
 const BUFFER_SIZE: u32 = 16 << 10;
 const BUFFER_COUNT: u16 = 512;
-/// After so many short waits in a row, the next is likely to be short too.
+/// After so many short waits in a row with one client, the next is likely to be short too.
 const SHORT_WAITS_BEFORE_POLLING: u32 = 4;
 const LOOKS_PER_YIELD: u32 = 32;
 const REST_WHEN_CONTESTED: Duration = Duration::from_millis(250);
@@ -40,6 +40,8 @@ pub struct Reactor {
     /// The longest wait that counts as short.
     poll_for: Duration,
     short_waits: u32,
+    /// The client that was last heard.
+    speaker: usize,
     contested_until: Time,
 }
 
@@ -48,7 +50,15 @@ impl Reactor {
         let mut ring = Ring::new(ENTRIES, BUFFER_SIZE, BUFFER_COUNT)?;
         let eventfd = Rc::new(bell.eventfd.try_clone()?);
         ring.read_event(&eventfd, Token::Doorbell);
-        Ok(Reactor { ring, bell, eventfd, poll_for, short_waits: 0, contested_until: Time::ZERO })
+        Ok(Reactor {
+            ring,
+            bell,
+            eventfd,
+            poll_for,
+            short_waits: 0,
+            speaker: 0,
+            contested_until: Time::ZERO,
+        })
     }
 
     /// Submits, and sleeps until something completes, the bell rings or the deadline comes.
@@ -68,8 +78,10 @@ impl Reactor {
         Ok(())
     }
 
-    /// Waking an idle CPU takes about as long as answering a request. So while work follows work
-    /// closely, the thread looks out for the next for a moment.
+    /// Waking an idle CPU takes about as long as answering a request, and a client that waits for
+    /// each answer pays that every time. So in such a conversation the thread looks out for the
+    /// next step for a moment. Among many clients it sleeps, or it would crowd out the host's
+    /// other work, which then takes the CPU for milliseconds.
     fn poll_or_sleep(
         &mut self,
         deadline: Option<Time>,
@@ -86,7 +98,13 @@ impl Reactor {
         let now = if may_poll { clock::now() } else { start };
         self.ring.wait(deadline.map(|deadline| deadline.saturating_sub(now)), completions)?;
         let was_short = clock::now() < short_until;
-        self.short_waits = if was_short { self.short_waits.saturating_add(1) } else { 0 };
+        let speaker = completions.iter().find_map(|completion| match completion {
+            (Token::Client { key }, Completion::Received(_)) => Some(*key),
+            _ => None,
+        });
+        let goes_on = speaker.is_none_or(|key| std::mem::replace(&mut self.speaker, key) == key);
+        self.short_waits =
+            if was_short && goes_on { self.short_waits.saturating_add(1) } else { 0 };
         Ok(())
     }
 
