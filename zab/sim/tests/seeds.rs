@@ -31,6 +31,12 @@ fn so_do_a_lone_server_and_even_numbers_of_voters() {
     }
 }
 
+/// A follower drops a write for a leader that soon falls, and the next leader commits that write.
+#[test]
+fn the_oracle_allows_for_a_truncation_whose_write_seemed_to_fail() {
+    assert!(run_seed(Seed(74909), 5)[Count::Transactions] > 0);
+}
+
 /// Each run has a process of its own, and so its own addresses and hash keys.
 #[test]
 fn a_seed_replays_exactly() {

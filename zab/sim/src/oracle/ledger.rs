@@ -357,7 +357,9 @@ impl Ledger {
         let had = self.disks[id].last;
         let was_revoked = self.restores.contains_key(&had) && recovered.promise.blank_until > had;
         self.disks[id].is_refilling |= was_revoked;
-        let owed = self.shared(self.shared(had, floor.unwrap_or(had)), self.committed);
+        // If that was a later leader's, it has cut off what the leader's history lacked.
+        let kept = if last.epoch() > had.epoch() { self.shared(had, last) } else { had };
+        let owed = self.shared(self.shared(kept, floor.unwrap_or(had)), self.committed);
         let is_whole =
             !self.shape.log_settings(id).enabled || self.holds(last, owed) || was_revoked;
         assert!(is_whole, "member {id} had {owed} on disk, and restarts at {last}");
