@@ -74,7 +74,13 @@ impl Handshake {
             if self.is_done() {
                 return Ok(Stream { session: self.finish()?, socket });
             }
-            length = socket.read(&mut input)?;
+            // A socket with a time-out is not read again by itself after a signal.
+            length = loop {
+                match socket.read(&mut input) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    read => break read?,
+                }
+            };
             if length == 0 {
                 let reason = "the other side closed the connection during the TLS handshake";
                 return Err(io::Error::new(io::ErrorKind::UnexpectedEof, reason));
