@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -33,7 +34,7 @@ impl Host {
         let ip = self.address.ip();
         let shake_hands = |tls: &Endpoint| tls.connect(&ip.to_string(), ip).complete(&socket);
         let tls = self.tls.map(shake_hands).transpose()?.map(|stream| stream.into_parts().0);
-        Ok(Line { socket, cipher: Cipher(tls), unread: Vec::new(), taken: 0 })
+        Ok(Line { socket: socket.into(), cipher: Cipher(tls), unread: Vec::new(), taken: 0 })
     }
 
     /// The mode that `srvr` reports, if the server is serving.
@@ -75,7 +76,8 @@ impl Cipher {
 }
 
 pub struct Line {
-    pub socket: TcpStream,
+    /// Shared with the generator's ring, since a second descriptor would halve how many fit.
+    pub socket: Arc<TcpStream>,
     pub cipher: Cipher,
     unread: Vec<u8>,
     taken: usize,
@@ -85,7 +87,7 @@ impl Line {
     pub fn send(&mut self, text: &[u8]) -> io::Result<()> {
         let mut wire = text.to_vec();
         self.cipher.encrypt(&mut wire);
-        self.socket.write_all(&wire)
+        (&*self.socket).write_all(&wire)
     }
 }
 
@@ -93,7 +95,7 @@ impl Read for Line {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.taken == self.unread.len() {
             let mut wire = [0; READ_SIZE];
-            let length @ 1.. = self.socket.read(&mut wire)? else { return Ok(0) };
+            let length @ 1.. = (&*self.socket).read(&mut wire)? else { return Ok(0) };
             self.unread.clear();
             self.taken = 0;
             let keep = |text: &[u8]| Ok(self.unread.write_all(text)?);

@@ -60,9 +60,9 @@ fn flood(cluster: &Cluster, admin: &mut Client) -> Result<Vec<Duration>> {
     let mut offenders = Vec::new();
     let mut offend = |bytes: &[u8]| {
         interrupt::check()?;
-        let mut socket = Client::connect(server.host)?.line.socket;
+        let socket = Client::connect(server.host)?.line.socket;
         // The server may drop an offender at any time.
-        _ = socket.write_all(bytes);
+        _ = (&*socket).write_all(bytes);
         offenders.push(socket);
         anyhow::Ok(())
     };

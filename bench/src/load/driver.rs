@@ -3,6 +3,7 @@
 use std::mem;
 use std::net::TcpStream;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -27,7 +28,7 @@ const SUBMIT_AFTER: u32 = 256;
 const LONGEST_SLEEP: Duration = Duration::from_millis(200);
 
 struct Connection<'a> {
-    socket: Rc<TcpStream>,
+    socket: Rc<Arc<TcpStream>>,
     cipher: &'a mut Cipher,
     script: Script,
     checker: Checker,
@@ -67,7 +68,7 @@ impl<'a> Driver<'a> {
         )?;
         let (mut connections, count) = (Vec::new(), sessions.len());
         for (index, session) in sessions.iter_mut().enumerate() {
-            let socket = Rc::new(session.socket().try_clone()?);
+            let socket = Rc::new(session.line.socket.clone());
             let share = Share { index: index as u32, connections: count as u32 };
             ring.receive(&socket, index);
             connections.push(Connection {
