@@ -9,6 +9,8 @@ const STYLE: &str = "
     body { font: 15px/1.5 system-ui, sans-serif; color: #24292f; max-width: 900px; margin: 2em auto }
     table { border-collapse: collapse; width: 100% }
     th, td { padding: 3px 8px; border-bottom: 1px solid #e4e7eb; text-align: right }
+    td { white-space: nowrap }
+    .facts td { white-space: normal }
     th:first-child, td:first-child, .facts td { text-align: left }
     .short td:last-child { color: #c92a2a }
     svg { max-width: 100%; height: auto; margin: 8px 0 }
