@@ -28,6 +28,7 @@ const SUBMIT_AFTER: u32 = 256;
 const LONGEST_SLEEP: Duration = Duration::from_millis(200);
 
 struct Connection<'a> {
+    #[expect(clippy::redundant_allocation, reason = "the ring takes an `Rc`")]
     socket: Rc<Arc<TcpStream>>,
     cipher: &'a mut Cipher,
     script: Script,
