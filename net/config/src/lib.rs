@@ -1,6 +1,5 @@
 //! ZooKeeper's `zoo.cfg`, read and checked. `keys.rs` defines every key.
 
-mod address;
 mod admin;
 mod auth;
 mod client;
