@@ -4,8 +4,6 @@ mod admin;
 mod auth;
 mod client;
 mod config;
-#[cfg(test)]
-mod deployments;
 mod ensemble;
 mod environment;
 mod error;
@@ -32,7 +30,7 @@ pub use admin::Admin;
 pub use auth::{Auth, DigestAlgorithm};
 pub use client::ClientSettings;
 pub use config::Config;
-pub use ensemble::*;
+pub use ensemble::{Ensemble, FileChange, LinkSettings, MemberFiles};
 pub use error::ConfigError;
 pub use hosts::{addresses_of, widened};
 pub use load::{ConnectionThrottle, LargeRequests, Load, SessionWeights};

@@ -1,24 +1,13 @@
-//! Files and flags in the manner of well-known deployments, and of people.
+//! Files and flags as well-known deployments write them.
 
 use std::fs;
-use std::path::Path;
 
-use crate::{ClientSettings, Config, ConfigError, Security};
+use super::{Variables, assert_warnings, load_from, standalone};
+use crate::{Config, Security};
 
 const TIMING: &str = "tickTime=2000\ninitLimit=10\nsyncLimit=5\n";
 const PROMETHEUS: &str = "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider";
 const SASL: &str = "org.apache.zookeeper.server.auth.SASLAuthenticationProvider";
-
-type Variables<'a> = &'a [(&'a str, &'a str)];
-
-fn look_up(variables: Variables, name: &str) -> Option<String> {
-    variables.iter().find(|(given, _)| *given == name).map(|(_, value)| value.to_string())
-}
-
-fn load_from(dir: &Path, bytes: &[u8], variables: Variables) -> Result<Config, ConfigError> {
-    fs::write(dir.join("zoo.cfg"), bytes).unwrap();
-    Config::load_with(Some(&dir.join("zoo.cfg")), &|name| look_up(variables, name))
-}
 
 /// The first of `files` is `zoo.cfg`, in which `$DIR` stands for where they all are.
 fn deploy(files: &[(&str, &str)], variables: Variables) -> Config {
@@ -26,20 +15,6 @@ fn deploy(files: &[(&str, &str)], variables: Variables) -> Config {
     files.iter().for_each(|(name, text)| fs::write(dir.path().join(name), text).unwrap());
     let text = files[0].1.replace("$DIR", dir.path().to_str().unwrap());
     load_from(dir.path(), text.as_bytes(), variables).unwrap()
-}
-
-fn standalone(text: impl AsRef<[u8]>, variables: Variables) -> Result<Config, ConfigError> {
-    let bytes = [b"dataDir=/data\nclientPort=2181\n", text.as_ref()].concat();
-    load_from(tempfile::tempdir().unwrap().path(), &bytes, variables)
-}
-
-#[track_caller]
-fn assert_warnings(config: &Config, parts: &[&str]) {
-    let warnings = &config.warnings;
-    assert_eq!(warnings.len(), parts.len(), "{warnings:#?}");
-    for part in parts {
-        assert!(warnings.iter().any(|warning| warning.contains(part)), "{part}: {warnings:#?}");
-    }
 }
 
 #[test]
@@ -159,9 +134,9 @@ fn debians_placeholder_for_myid_is_explained() {
 #[test]
 fn our_own_profiles_have_no_key_without_effect() {
     for text in [
-        include_str!("../../../tuning/profiles/small-vm.cfg"),
-        include_str!("../../../tuning/profiles/dedicated-nvme.cfg"),
-        include_str!("../../../tools/package/conf/zoo_sample.cfg"),
+        include_str!("../../../../tuning/profiles/small-vm.cfg"),
+        include_str!("../../../../tuning/profiles/dedicated-nvme.cfg"),
+        include_str!("../../../../tools/package/conf/zoo_sample.cfg"),
     ] {
         // With every line that is there to be switched on.
         let lines =
@@ -170,125 +145,4 @@ fn our_own_profiles_have_no_key_without_effect() {
         let config = deploy(&[("zoo.cfg", &(text + "\ndataDir=$DIR")), ("myid", "1")], &[]);
         assert_eq!((config.ignored_keys, config.warnings), (vec![], vec![]));
     }
-}
-
-#[test]
-fn the_file_wins_over_jvmflags_and_those_over_server_jvmflags() {
-    let variables = [
-        ("SERVER_JVMFLAGS", "-Dzookeeper.snapCount=1 -Djute.maxbuffer=1 -Dzookeeper.maxCnxns=1"),
-        ("JVMFLAGS", "-Dzookeeper.snapCount=2\n\t-Djute.maxbuffer=9 -Djute.maxbuffer=0x2"),
-        ("ZOO_LOG_DIR", "/logs"),
-        ("ZOO_DATADIR_AUTOCREATE_DISABLE", "1"),
-    ];
-    let config = standalone("snapCount=3\naudit.enable=true", &variables).unwrap();
-    assert_eq!((config.snap_count, config.max_frame, config.max_connections), (Some(3), 2, 1));
-    assert_eq!(config.audit_file, Some("/logs/zookeeper_audit.log".into()));
-    assert!(!config.storage.create_directories);
-}
-
-#[test]
-fn a_flag_that_zookeeper_would_not_read_changes_nothing() {
-    let flags = "-DskipACL=yes -Dzookeeper.tickTime=1 -Dzookeeper.server.principal=zk/host";
-    let config = standalone("", &[("JVMFLAGS", flags)]).unwrap();
-    assert!(!config.skip_acl && config.tick.as_secs() == 3);
-    assert_warnings(&config, &["JVMFLAGS: tickTime has no effect as a flag"]);
-}
-
-#[test]
-fn a_bad_flag_names_its_variable() {
-    let error = standalone("", &[("SERVER_JVMFLAGS", "-Djute.maxbuffer=4M")]).unwrap_err();
-    assert!(error.to_string().starts_with("SERVER_JVMFLAGS: jute.maxbuffer=4M: "), "{error}");
-}
-
-#[test]
-fn a_probable_typo_gets_a_suggestion() {
-    for (written, meant) in [
-        ("ticktime", "tickTime"),
-        ("dataLogDri", "dataLogDir"),
-        ("4lw.command.whitelist", "4lw.commands.whitelist"),
-        ("zookeeper.skipACL", "skipACL"),
-        ("sever.2", "server.2"),
-        ("ssl.quorum.keystore.location", "ssl.quorum.keyStore.location"),
-        ("requestThrottleLimit", "request_throttle_max_requests"),
-    ] {
-        let config = standalone(format!("{written}=1"), &[]).unwrap();
-        assert_warnings(&config, &[&format!("{written} is not a key. Did you mean {meant}?")]);
-    }
-    let config = standalone("owner=ops\nmaxBatchSize=5\nssl.quorum.crl=true", &[]).unwrap();
-    assert_warnings(&config, &[]);
-    assert_eq!(config.ignored_keys, ["maxBatchSize", "owner", "ssl.quorum.crl"]);
-}
-
-#[test]
-fn a_misspelt_key_that_is_required_is_suggested_too() {
-    let dir = tempfile::tempdir().unwrap();
-    let error = load_from(dir.path(), b"datadir=/data\nclientPort=2181", &[]).unwrap_err();
-    assert!(error.to_string().contains("dataDir is not set: datadir is"), "{error}");
-}
-
-#[test]
-fn editors_and_comments_change_no_value() {
-    let text = "# C:\\users\\zk \\\r\n\tdataDir = /caf\\u00e9 \r\n\r\nclientPort=2181\\";
-    let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let shift_jis_comment = [b"# \x95\x5cu \x83\x5c\n", text.as_bytes()].concat();
-    let marked = format!("\u{feff}{text}").into();
-    for bytes in [text.into(), text.replace('\n', "").into(), marked, utf16, shift_jis_comment] {
-        let bytes: Vec<u8> = bytes;
-        let config = load_from(tempfile::tempdir().unwrap().path(), &bytes, &[]).unwrap();
-        assert_eq!((config.data_dir.to_str(), config.client_address.port()), (Some("/café"), 2181));
-        assert_eq!((config.ignored_keys, config.warnings), (vec![], vec![]));
-    }
-}
-
-#[test]
-fn a_path_in_utf8_leads_where_it_led_zookeeper_and_says_so() {
-    let config = standalone("dataLogDir=/voilà", &[]).unwrap();
-    assert_eq!(config.data_log_dir.to_str(), Some("/voilÃ\u{a0}"));
-    assert_warnings(&config, &["dataLogDir is read as ISO-8859-1"]);
-}
-
-#[test]
-fn quotes_and_trailing_comments_are_pointed_out() {
-    let config = standalone("dataLogDir=/log # fast\n4lw.commands.whitelist=\"*\"", &[]).unwrap();
-    assert_eq!(config.data_log_dir.to_str(), Some("/log # fast"));
-    assert_warnings(&config, &["a line of its own", "leave out the quotes"]);
-    let error = standalone("tickTime='2000'", &[]).unwrap_err().to_string();
-    assert!(error.ends_with("leave out the quotes."), "{error}");
-}
-
-#[test]
-fn an_empty_name_makes_nobody_a_super_user() {
-    let text = "X509AuthenticationProvider.superUser=\nsuperUser=\nsuperUser.1=\nsuperUser.2=ann\n\
-                letAnySaslUserDoX=";
-    let Config { auth, sasl, .. } = standalone(text, &[]).unwrap();
-    assert_eq!((auth.x509_super_user, sasl.reader), (None, None));
-    assert_eq!(sasl.super_users, ["ann"]);
-}
-
-#[test]
-fn no_secret_is_in_anything_that_can_be_printed() {
-    let text = "secureClientPort=2281\nssl.keyStore.location=k.jks\n\
-                ssl.keyStore.password = first\\\n  hunter2\n  #ssl.trustStore.password=hunter2\n\
-                ssl.keystore.pasword hunter2\nSASLAuthenticationProvider.superPassword:hunter2\n\
-                sasl.jaas.config=a password=hunter2;\nvault.token=hunter2\n\
-                ssl.trustStore.passwordPath=/shown\n";
-    let flags =
-        "-Djavax.net.ssl.keyStorePassword=hunter2 -Dzookeeper.ssl.quorum.keyStore.password=hunter2";
-    let config = standalone(text, &[("JVMFLAGS", flags)]).unwrap();
-    let Config { origin, tls, sasl, warnings, ignored_keys, .. } = &config;
-    let printed = format!("{config:?} {origin:?} {tls:?} {sasl:?} {warnings:?} {ignored_keys:?}");
-    assert!(!printed.contains("hunter2"), "{printed}");
-    assert!(origin.text.contains("ssl.keyStore.password=(hidden)\n  #ssl.trustStore.password="));
-    assert!(origin.text.ends_with("passwordPath=/shown\n"));
-}
-
-#[test]
-fn the_shell_reads_the_java_clients_properties() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, "zookeeper.ssl.trustStore.location=file.pem\nsasl.client=false").unwrap();
-    let flags = "-Dzookeeper.client.secure=true -Dzookeeper.ssl.trustStore.location=flag.pem";
-    let variables = |name: &str| look_up(&[("CLIENT_JVMFLAGS", flags)], name);
-    let settings = ClientSettings::load_with(Some(file.path()), &variables).unwrap();
-    assert!(settings.sasl_enabled, "a key without the prefix is no property of the client");
-    assert_eq!(settings.tls.unwrap().trust_store.unwrap().path.to_str(), Some("file.pem"));
 }

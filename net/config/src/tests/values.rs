@@ -1,8 +1,9 @@
-//! Whole files, as deployments write them and as people get them wrong.
+//! What each key means, and which values are refused.
 
 use std::fs;
 use std::time::Duration;
 
+use super::load_from;
 use crate::{Config, ConfigError, Security, keys, unsupported};
 
 const THREE: &str = "initLimit=10\nsyncLimit=5\ntickTime=2000\n\
@@ -14,12 +15,10 @@ const SECURED: &str = "secureClientPort=2281\nssl.keyStore.location=a.pem\naudit
 /// Loads `text` with a fresh `dataDir`, which holds `myid` if one is given.
 fn load(text: &str, myid: Option<&str>) -> Result<Config, ConfigError> {
     let dir = tempfile::tempdir().unwrap();
-    let file = dir.path().join("zoo.cfg");
-    fs::write(&file, format!("dataDir={}\n{text}", dir.path().display())).unwrap();
     if let Some(myid) = myid {
         fs::write(dir.path().join("myid"), myid).unwrap();
     }
-    Config::load_with(Some(&file), &|_| None)
+    load_from(dir.path(), format!("dataDir={}\n{text}", dir.path().display()).as_bytes(), &[])
 }
 
 fn standalone(text: &str) -> Result<Config, ConfigError> {
@@ -263,7 +262,7 @@ fn the_super_digest_is_never_printed() {
 
 #[test]
 fn the_manual_gives_every_key_and_its_default() {
-    let manual = include_str!("../../../docs/configuration.md");
+    let manual = include_str!("../../../../docs/configuration.md");
     // One row stands for all of the trust store's keys.
     for (name, default) in keys::ALL.iter().filter(|(name, _)| !name.contains("trustStore.")) {
         let row = format!("| `{name}` | {}", default.map_or(String::new(), |d| format!("`{d}`")));
