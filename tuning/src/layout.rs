@@ -95,22 +95,18 @@ pub(crate) fn cpu_list(cpus: &[usize]) -> String {
     runs.collect::<Vec<_>>().join(",")
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("not a list of CPUs such as 3-6 or 0,1,0,1")]
-pub struct BadCpuList;
-
 /// Reads the kernel's notation, such as `0,3-6`, keeping order and repeats.
-pub fn parse_cpu_list(text: &str) -> Result<Vec<usize>, BadCpuList> {
+pub fn parse_cpu_list(text: &str) -> Option<Vec<usize>> {
     let cpu = |text: &str| text.trim().parse::<usize>().ok().filter(|&cpu| cpu < CPU_LIMIT);
     let mut cpus = Vec::new();
     for item in text.split(',') {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
         match (cpu(first), cpu(last)) {
             (Some(first), Some(last)) if first <= last => cpus.extend(first..=last),
-            _ => return Err(BadCpuList),
+            _ => return None,
         }
     }
-    Ok(cpus)
+    Some(cpus)
 }
 
 #[cfg(test)]
@@ -154,10 +150,10 @@ mod tests {
 
     #[test]
     fn lists_keep_order_and_repeats() {
-        assert_eq!(parse_cpu_list("3-6"), Ok(vec![3, 4, 5, 6]));
-        assert_eq!(parse_cpu_list("1, 0-1 ,0"), Ok(vec![1, 0, 1, 0]));
+        assert_eq!(parse_cpu_list("3-6"), Some(vec![3, 4, 5, 6]));
+        assert_eq!(parse_cpu_list("1, 0-1 ,0"), Some(vec![1, 0, 1, 0]));
         for bad in ["", "1,", "6-3", "-1", "1-2-3", "all", "0-99999999999"] {
-            assert_eq!(parse_cpu_list(bad), Err(BadCpuList), "{bad}");
+            assert_eq!(parse_cpu_list(bad), None, "{bad}");
         }
     }
 }

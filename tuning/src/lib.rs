@@ -6,5 +6,5 @@ mod layout;
 mod ring;
 
 pub use host::{Host, raise_file_limit};
-pub use layout::{BadCpuList, CoreRequest, Layout, LayoutError, parse_cpu_list};
+pub use layout::{CoreRequest, Layout, LayoutError, parse_cpu_list};
 pub use ring::{IoUringRefused, check_io_uring};

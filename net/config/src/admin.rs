@@ -15,7 +15,7 @@ pub struct Admin {
     pub address: SocketAddr,
     /// If nobody chose the port, finding it taken is only worth a warning.
     pub port_is_default: bool,
-    /// Begins with a slash, and does not end with one.
+    /// Begins with a slash, and ends with one only if that is all of it.
     pub command_url: String,
     pub idle_timeout: Duration,
     /// HTTPS uses [`Tls::quorum`](crate::Tls::quorum).

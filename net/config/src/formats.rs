@@ -33,6 +33,7 @@ pub const POSITIVE: Format<u32> = Format {
     parse: |text| positive(text.parse().ok()?),
 };
 
+/// For what ZooKeeper reads as a system property, which may be hexadecimal or octal.
 pub const PROPERTY: Format<i64> = Format { expected: INTEGER.expected, parse: decode };
 
 pub const POSITIVE_PROPERTY: Format<u32> =
@@ -64,7 +65,7 @@ pub const CPU: Format<usize> =
 
 pub const CPU_LIST: Format<Vec<usize>> = Format {
     expected: "a list of CPUs, such as 3-6 or 0,1,0,1",
-    parse: |text| zabra_tuning::parse_cpu_list(text).ok(),
+    parse: zabra_tuning::parse_cpu_list,
 };
 
 pub const FILE: Format<PathBuf> = Format { expected: "the path of a file", parse: DIRECTORY.parse };
@@ -74,13 +75,8 @@ pub const SECRET: Format<Secret> = Format { expected: "text", parse: |text| Some
 pub const LIST: Format<Vec<String>> = Format {
     expected: "names with commas between",
     parse: |text| {
-        Some(
-            text.split(',')
-                .map(str::trim)
-                .filter(|name| !name.is_empty())
-                .map(Into::into)
-                .collect(),
-        )
+        let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
+        Some(names.map(Into::into).collect())
     },
 };
 

@@ -31,8 +31,8 @@ pub fn intended(key: &str) -> Option<String> {
     let names = keys::ALL.iter().flat_map(|(name, _)| [name.to_string(), twin(QUORUM, name)]);
     let mut names: Vec<String> = names.collect();
     if let Some((_, number)) = key.rsplit_once('.').filter(|(_, end)| end.parse::<u32>().is_ok()) {
-        names
-            .extend(["server", "group", "weight", "authProvider"].map(|f| format!("{f}.{number}")));
+        let families = ["server", "group", "weight", "authProvider"];
+        names.extend(families.map(|family| format!("{family}.{number}")));
     }
     if names.iter().any(|name| name == key) {
         return None;

@@ -17,7 +17,7 @@ pub struct Sasl {
     pub super_users: Vec<String>,
     /// With which the user `super` may log in through DIGEST-MD5.
     pub super_password: Option<Secret>,
-    /// A user who may read whatever is open to any SASL user.
+    /// An id that, in a `sasl` ACL, matches every SASL user.
     pub reader: Option<String>,
     pub krb5_file: Option<PathBuf>,
     pub auth_to_local: String,

@@ -31,8 +31,13 @@ impl Settings {
         let advice = "is read as ISO-8859-1, as in ZooKeeper, but looks like UTF-8: write each \
                       letter that is not ASCII as an escape such as \\u00e9";
         let warnings = garbled.map(|(key, _)| format!("{}: {key} {advice}.", file.display()));
-        let (warnings, (sources, used)) = (warnings.collect(), Default::default());
-        Ok(Settings { file: file.into(), warnings, values, sources, used })
+        Ok(Settings {
+            file: file.into(),
+            warnings: warnings.collect(),
+            values,
+            sources: BTreeMap::new(),
+            used: BTreeSet::new(),
+        })
     }
 
     /// Takes the flags whose keys the file does not have.

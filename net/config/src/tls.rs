@@ -106,16 +106,8 @@ impl TlsSettings {
         let verify_client_host = keys.get(&VERIFY_CLIENT_HOST)?.unwrap_or(between_members);
         Ok(TlsSettings {
             prefix,
-            key_store: keys.store(
-                [&KEY_STORE, &KEY_STORE_PASSWORD_FILE],
-                &KEY_STORE_KIND,
-                &KEY_STORE_PASSWORD,
-            )?,
-            trust_store: keys.store(
-                [&TRUST_STORE, &TRUST_STORE_PASSWORD_FILE],
-                &TRUST_STORE_KIND,
-                &TRUST_STORE_PASSWORD,
-            )?,
+            key_store: keys.store(&KEY_STORE_KEYS)?,
+            trust_store: keys.store(&TRUST_STORE_KEYS)?,
             protocol: keys.get(&TLS_PROTOCOL)?,
             enabled_protocols: keys.get(&TLS_PROTOCOLS)?.unwrap_or_default(),
             cipher_suites: keys.get(&CIPHER_SUITES)?.unwrap_or_default(),
@@ -149,16 +141,32 @@ impl Under<'_> {
         self.settings.named(&name, key)
     }
 
-    fn store(
-        &mut self,
-        [location, password_file]: [&Key<PathBuf>; 2],
-        kind: &Key<()>,
-        password: &Key<Secret>,
-    ) -> Result<Option<Store>, ConfigError> {
-        let Some(path) = self.get(location)? else { return Ok(None) };
+    fn store(&mut self, keys: &StoreKeys) -> Result<Option<Store>, ConfigError> {
+        let Some(path) = self.get(&keys.location)? else { return Ok(None) };
         // Only checked: a store's content tells its type.
-        self.get(kind)?;
-        let password = self.get(password)?.unwrap_or_default();
-        Ok(Some(Store { path, password, password_file: self.get(password_file)? }))
+        self.get(&keys.kind)?;
+        let password = self.get(&keys.password)?.unwrap_or_default();
+        Ok(Some(Store { path, password, password_file: self.get(&keys.password_file)? }))
     }
 }
+
+struct StoreKeys {
+    location: Key<PathBuf>,
+    kind: Key<()>,
+    password: Key<Secret>,
+    password_file: Key<PathBuf>,
+}
+
+const KEY_STORE_KEYS: StoreKeys = StoreKeys {
+    location: KEY_STORE,
+    kind: KEY_STORE_KIND,
+    password: KEY_STORE_PASSWORD,
+    password_file: KEY_STORE_PASSWORD_FILE,
+};
+
+const TRUST_STORE_KEYS: StoreKeys = StoreKeys {
+    location: TRUST_STORE,
+    kind: TRUST_STORE_KIND,
+    password: TRUST_STORE_PASSWORD,
+    password_file: TRUST_STORE_PASSWORD_FILE,
+};

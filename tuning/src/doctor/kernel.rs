@@ -25,7 +25,7 @@ impl Kernel {
     }
 
     pub fn cpus(&self, path: impl AsRef<Path>) -> Vec<usize> {
-        self.text(path).and_then(|text| parse_cpu_list(&text).ok()).unwrap_or_default()
+        self.text(path).and_then(|text| parse_cpu_list(&text)).unwrap_or_default()
     }
 
     /// The names in a directory, in order.
