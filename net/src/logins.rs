@@ -75,7 +75,7 @@ pub fn acceptor(Config { sasl, .. }: &Config) -> Result<Option<Acceptor>, SetupE
     let Some(file) = &sasl.jaas_file else { return Ok(None) };
     let jaas = Jaas::read(file)?;
     let Some(section) = jaas.choose(sasl.section.as_deref(), "Server") else { return Ok(None) };
-    let naming = Naming::new(Some(&sasl.auth_to_local), sasl.remove_host, sasl.remove_realm)?;
+    let naming = Naming::new(&sasl.auth_to_local, sasl.remove_host, sasl.remove_realm)?;
     let super_password = sasl.super_password.as_ref().map(|password| password.expose());
     Acceptor::for_clients(&jaas, section, naming, super_password).map(Some)
 }
@@ -156,13 +156,13 @@ impl Desk {
         request.token.truncate(MAX_TOKEN + 1);
         request.token.shrink_to_fit();
         self.turns += 1;
-        let login = match self.places.insert(request.connection, Place::Queued { turn: self.turns })
-        {
+        let turn = self.turns;
+        let login = match self.places.insert(request.connection, Place::Queued { turn }) {
             None => self.workers.acceptor.start(),
             Some(Place::Here(login)) => login,
             Some(_) => unreachable!("the front waits for each verdict"),
         };
-        self.queue.insert(self.turns, Job { request, login });
+        self.queue.insert(turn, Job { request, login });
     }
 
     /// For a connection that has closed.

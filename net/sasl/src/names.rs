@@ -73,12 +73,12 @@ impl Naming {
     /// From `security.auth_to_local`, `kerberos.removeHostFromPrincipal` and
     /// `kerberos.removeRealmFromPrincipal`.
     pub fn new(
-        auth_to_local: Option<&str>,
+        auth_to_local: &str,
         remove_host: bool,
         remove_realm: bool,
     ) -> Result<Naming, SetupError> {
         let mut rules = Vec::new();
-        let mut rest = auth_to_local.unwrap_or("DEFAULT").trim();
+        let mut rest = auth_to_local.trim();
         while !rest.is_empty() {
             let error = |problem| SetupError::Rule { rule: rest.into(), problem };
             let found = RULE.captures(rest).ok_or_else(|| error("it is malformed".into()))?;
@@ -146,7 +146,9 @@ impl Rule {
             return None;
         }
         let Some(Edit { from, to, everywhere }) = edit else { return Some(name.into()) };
-        Some(from.replacen(&name, usize::from(!everywhere), to).into())
+        let edited =
+            if *everywhere { from.replace_all(&name, to) } else { from.replace(&name, to) };
+        Some(edited.into())
     }
 }
 
@@ -171,7 +173,7 @@ mod tests {
             (false, true, "hbase/h1"),
             (true, true, "hbase"),
         ] {
-            let naming = Naming::new(None, remove_host, remove_realm).unwrap();
+            let naming = Naming::new("DEFAULT", remove_host, remove_realm).unwrap();
             assert_eq!(naming.id("hbase/h1@HOME", "HOME").unwrap(), id);
             assert_eq!(naming.id("hbase/h1@AWAY", "HOME").unwrap(), "hbase/h1@AWAY");
             assert_eq!(naming.id("bob/x", "HOME").unwrap(), "bob/x");
@@ -183,7 +185,7 @@ mod tests {
     fn the_first_rule_that_fits_decides() {
         let rules = r"RULE:[2:$1@$0](rm@.*)s/.*/yarn/ RULE:[1:$1@$0](.*@AD)s/(.*)@.*/$1_ad\$/
             RULE:[2:$2;$1](admin;.*)s/[a;]/-/gRULE:[1:$1@$0](odd@.*) DEFAULT";
-        let naming = Naming::new(Some(rules), true, true).unwrap();
+        let naming = Naming::new(rules, true, true).unwrap();
         for (name, id) in [
             ("rm/h1@HOME", "yarn"),
             ("farm/h1@HOME", "farm"),
@@ -199,7 +201,7 @@ mod tests {
     #[test]
     fn bad_rules_are_named() {
         for rule in ["RULES", "RULE:[1:$2]", "RULE:[1:$]", "RULE:[1:$1]([)"] {
-            let error = Naming::new(Some(&format!("DEFAULT {rule}")), false, false).err().unwrap();
+            let error = Naming::new(&format!("DEFAULT {rule}"), false, false).err().unwrap();
             assert!(error.to_string().contains(&format!("{rule:?}")), "{error}");
         }
     }

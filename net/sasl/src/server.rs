@@ -221,7 +221,7 @@ mod tests {
                 user_super=listed username=super password='{password}'; }};"
             );
             let jaas = Jaas::parse(Path::new("jaas.conf"), &text).unwrap();
-            let naming = Naming::new(None, false, false).unwrap();
+            let naming = Naming::new("DEFAULT", false, false).unwrap();
             let clients = Acceptor::for_clients(&jaas, "Both", naming, Some(setting)).unwrap();
             log_in(Initiator::for_client(&jaas, "Both").unwrap(), &clients).is_ok()
         };
@@ -232,7 +232,7 @@ mod tests {
     #[test]
     fn a_claim_to_be_another_gains_nothing() {
         let claim = || Proven { name: "eve@AWAY".into(), claimed: Some("super".into()) };
-        let naming = Naming::new(None, true, true).unwrap();
+        let naming = Naming::new("DEFAULT", true, true).unwrap();
         let clients = Acceptor::for_clients(&jaas(), "Both", naming, None).unwrap();
         assert_eq!(clients.start().identify(claim()).unwrap().name, "eve@AWAY");
         let peers = Acceptor::for_peers(&jaas(), "Both").unwrap();
