@@ -11,7 +11,7 @@ use zabra_config::{Config, Security};
 use zabra_engine::Time;
 use zabra_engine::front::Report;
 use zabra_engine::state::QuotaTotals;
-use zabra_zab::{Clock, Mode, Phase, Samples, Summary};
+use zabra_zab::{Address, Clock, MemberId, Mode, Phase, Samples, Summary};
 
 use crate::recent::Percentiles;
 
@@ -101,7 +101,7 @@ impl Figures<'_> {
         self.summary.mode != Mode::Looking || self.report.is_read_only
     }
 
-    pub fn is_standalone(&self) -> bool {
+    pub(crate) fn is_standalone(&self) -> bool {
         self.about.config.ensemble.is_none()
     }
 
@@ -109,7 +109,7 @@ impl Figures<'_> {
         self.mode() == "leader"
     }
 
-    pub fn mode(&self) -> &'static str {
+    pub(crate) fn mode(&self) -> &'static str {
         match self.summary.mode {
             _ if self.report.is_read_only => "read-only",
             Mode::Looking => "looking",
@@ -143,6 +143,11 @@ impl Figures<'_> {
     /// ZooKeeper's standalone server calls itself 0.
     pub(crate) fn server_id(&self) -> u32 {
         if self.is_standalone() { 0 } else { self.about.config.my_id }
+    }
+
+    /// Empty if `id` is not in the committed membership.
+    pub(crate) fn addresses(&self, id: MemberId) -> &[Address] {
+        self.summary.roster.committed.server(id).map_or(&[], |server| &server.addresses)
     }
 
     pub(crate) fn outstanding(&self) -> usize {

@@ -26,6 +26,15 @@ pub fn one_word(text: &str) -> impl Display {
     })
 }
 
+/// For the value of an HTML attribute, in double quotes.
+pub fn attribute(text: &str) -> String {
+    text.replace('&', "&amp;").replace('"', "&quot;").replace('<', "&lt;")
+}
+
+pub fn endpoint(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
 /// How many of the measured unit make one of the shown.
 pub const AS_MEASURED: u64 = 1;
 pub const MICROS_AS_MILLIS: u64 = 1000;

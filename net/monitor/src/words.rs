@@ -108,7 +108,7 @@ pub fn conf(figures: &Figures, [data_size, log_size]: [u64; 2]) -> String {
     let text = lines("=", everywhere);
     let Some(ensemble) = &config.ensemble else { return text };
     let membership = &figures.summary.roster.committed;
-    let me = membership.server(config.my_id).map_or(&[][..], |me| &me.addresses);
+    let me = figures.addresses(config.my_id);
     let ports = |port: fn(&zabra_zab::Address) -> u16| {
         me.iter().map(|address| port(address).to_string()).collect::<Vec<_>>().join("|")
     };

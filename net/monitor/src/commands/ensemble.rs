@@ -6,10 +6,7 @@ use zabra_zab::{Address, MemberId, Seat, Server};
 use super::{Fields, Refusal, object};
 use crate::Figures;
 use crate::http::StatusCode;
-
-pub(crate) fn endpoint(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
+use crate::text::endpoint;
 
 type Port = fn(&Address) -> u16;
 const QUORUM: Port = |address| address.quorum_port;
@@ -19,10 +16,6 @@ fn endpoints(addresses: &[Address], port: Port) -> Vec<String> {
     addresses.iter().map(|address| endpoint(&address.host, port(address))).collect()
 }
 
-fn addresses<'a>(figures: &'a Figures, id: MemberId) -> &'a [Address] {
-    figures.summary.roster.committed.server(id).map_or(&[], |server| &server.addresses)
-}
-
 fn own_client_address(figures: &Figures) -> String {
     figures.about.config.client_address.to_string()
 }
@@ -30,7 +23,7 @@ fn own_client_address(figures: &Figures) -> String {
 pub fn leader(figures: &Figures) -> Result<Fields, Refusal> {
     let leader = figures.summary.leader.filter(|_| !figures.is_standalone());
     let leader = leader.ok_or(Refusal::quiet("server is not initialized"))?;
-    let hosts: Vec<_> = addresses(figures, leader).iter().map(|one| one.host.as_str()).collect();
+    let hosts: Vec<_> = figures.addresses(leader).iter().map(|one| one.host.as_str()).collect();
     Ok(json!({
         "is_leader": figures.leads_others(),
         "leader_id": leader,
@@ -61,7 +54,7 @@ pub fn voting_view(figures: &Figures) -> Fields {
 pub fn observers(figures: &Figures) -> Fields {
     let learners = figures.summary.learners.iter();
     let observers = learners.filter(|one| one.is_synced && one.seat == Seat::Observer).map(|one| {
-        let address = endpoints(addresses(figures, one.id), QUORUM).into_iter().next();
+        let address = endpoints(figures.addresses(one.id), QUORUM).into_iter().next();
         json!({
             "remote_socket_address": format!("/{}", address.unwrap_or_default()),
             "sid": one.id,
@@ -81,8 +74,8 @@ pub fn zabstate(figures: &Figures) -> Fields {
     json!({
         "myid": me,
         "is_leader": figures.leads_others(),
-        "quorum_address": address_set(addresses(figures, me), QUORUM),
-        "election_address": address_set(addresses(figures, me), ELECTION),
+        "quorum_address": address_set(figures.addresses(me), QUORUM),
+        "election_address": address_set(figures.addresses(me), ELECTION),
         "client_address": own_client_address(figures),
         "voting": figures.summary.roster.committed.votes(me),
         "last_zxid": zxid.to_string(),

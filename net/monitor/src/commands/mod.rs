@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::http::{Content, Response, StatusCode, respond};
 use crate::json::indented;
+use crate::text::attribute;
 
 /// Each command's own name, and then its other names. All but `hand_over` are ZooKeeper's.
 const NAMES: [&[&str]; 29] = [
@@ -48,7 +49,7 @@ pub fn find(name: &str) -> Option<&'static str> {
 }
 
 pub fn links(command_url: &str) -> Response {
-    let base = crate::page::attribute(command_url.trim_end_matches('/'));
+    let base = attribute(command_url.trim_end_matches('/'));
     let links = NAMES.map(|names| format!("<a href=\"{base}/{0}\">{0}</a>\n<br/>\n", names[0]));
     respond(StatusCode::OK, "text/html; charset=utf-8", Content::Bytes(links.concat().into()))
 }

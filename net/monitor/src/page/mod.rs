@@ -5,16 +5,12 @@ use zabra_engine::front::Spread;
 use zabra_proto::SessionId;
 use zabra_zab::{Mode, Server};
 
-use crate::commands::ensemble::endpoint;
 use crate::http::{Content, HeaderValue, Response, StatusCode, header, respond};
 use crate::recent::{Percentiles, spread};
+use crate::text::{attribute, endpoint};
 use crate::{Figures, Recent, Survey, connection};
 
 const CLIENTS_SHOWN: usize = 10;
-
-pub(crate) fn attribute(text: &str) -> String {
-    text.replace('&', "&amp;").replace('"', "&quot;").replace('<', "&lt;")
-}
 
 /// `nonce` must be unpredictable: the browser runs only the script and style that carry it.
 pub fn html(command_url: &str, nonce: u128) -> Response {
