@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use zabra_config::Admin;
 use zabra_engine::front::Front;
@@ -14,12 +14,11 @@ use zabra_proto::path;
 use zabra_zab::{Input, Mode};
 
 use super::{Monitor, TOO_MANY_LISTINGS};
-use crate::{pipeline, settings};
+use crate::settings;
 
 const LISTINGS: [&str; 4] = ["dump", "watch_summary", "watches", "watches_by_path"];
 const HAND_OVER_ATTEMPTS: usize = 10;
 const HAND_OVER_INTERVAL: Duration = Duration::from_secs(1);
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A request, and who made it.
 #[derive(Clone, Copy)]
@@ -39,24 +38,21 @@ impl Monitor {
         let Some(command) = commands::find(name) else {
             return commands::answer(name, Err(Refusal::quiet(format!("Unknown command: {name}"))));
         };
+        let answer = |fields| commands::answer(command, Ok(fields));
         let outcome = match command {
-            "snapshot" => match self.authorise(call, Method::GET).and_then(|_| self.snapshot(call))
-            {
-                Ok(response) => return response,
-                Err(refusal) => Err(refusal),
-            },
-            "restore" => self.authorise(call, Method::POST).and_then(|_| self.restore(call, body)),
-            "hand_over" => self.hand_over(call),
+            "snapshot" => self.authorise(call, Method::GET).and_then(|_| self.snapshot(call)),
+            "restore" => self
+                .authorise(call, Method::POST)
+                .and_then(|_| self.restore(call, body))
+                .map(answer),
+            "hand_over" => self.hand_over(call).map(answer),
             _ if LISTINGS.contains(&command) => {
-                let answer = || commands::answer(command, self.fields(command, call.request));
-                match self.in_turn(answer) {
-                    Some(response) => return response,
-                    None => Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, TOO_MANY_LISTINGS)),
-                }
+                let busy = || Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, TOO_MANY_LISTINGS));
+                self.in_turn(|| self.fields(command, call.request).map(answer)).unwrap_or_else(busy)
             }
-            _ => self.fields(command, call.request),
+            _ => self.fields(command, call.request).map(answer),
         };
-        commands::answer(command, outcome)
+        outcome.unwrap_or_else(|refusal| commands::answer(command, Err(refusal)))
     }
 
     fn authorise(&self, call: Call, method: Method) -> Result<Figures<'_>, Refusal> {
@@ -84,19 +80,19 @@ impl Monitor {
                 server::system_properties(&self.about.config, self.environment())
             }
             "get_trace_mask" => object([("tracemask", self.trace_mask.load(Relaxed))]),
-            "set_trace_mask" => {
-                let (wanted, given) =
-                    ("setTraceMask requires long traceMask argument", "traceMask");
-                let given = parameter(request, given).ok_or(Refusal::quiet(wanted))?;
-                let mask =
-                    given.parse().map_err(|_| Refusal::quiet(format!("{wanted}, got {given}")))?;
-                self.trace_mask.store(mask, Relaxed);
-                object([("tracemask", mask)])
-            }
+            "set_trace_mask" => self.set_trace_mask(request)?,
             "zabstate" => ensemble::zabstate(&if_serving(self.figures())?),
             "leader" => ensemble::leader(&if_serving(self.serving())?)?,
             _ => if_serving(self.fields_if_serving(command))?,
         })
+    }
+
+    fn set_trace_mask(&self, request: &Request) -> Result<Fields, Refusal> {
+        let usage = "setTraceMask requires long traceMask argument";
+        let given = parameter(request, "traceMask").ok_or(Refusal::quiet(usage))?;
+        let mask = given.parse().map_err(|_| Refusal::quiet(format!("{usage}, got {given}")))?;
+        self.trace_mask.store(mask, Relaxed);
+        Ok(object([("tracemask", mask)]))
     }
 
     fn fields_if_serving(&self, command: &str) -> Option<Fields> {
@@ -136,7 +132,7 @@ impl Monitor {
         tracing::info!("{} asks that member {next} lead", call.caller.address);
         // It may still be catching up, or lose the election.
         let leader = (0..HAND_OVER_ATTEMPTS).find_map(|_| {
-            self.pipeline.post(pipeline::Mail::Input(Input::HandOver(next)));
+            self.tell_replica(Input::HandOver(next));
             self.poll(HAND_OVER_INTERVAL, |summary| {
                 summary.leader.filter(|&leader| leader == next && summary.mode != Mode::Looking)
             })
@@ -144,21 +140,5 @@ impl Monitor {
         let reason = format!("member {next} has not taken over: it may be down or catching up");
         let leader = leader.ok_or(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason))?;
         Ok(object([("leader_id", leader)]))
-    }
-
-    /// For what the replica does in its own time.
-    pub(super) fn poll<T>(
-        &self,
-        limit: Duration,
-        find: impl Fn(zabra_zab::Summary) -> Option<T>,
-    ) -> Option<T> {
-        let start = Instant::now();
-        while start.elapsed() < limit {
-            if let Some(found) = self.visit_replica(|replica| replica.summary()).and_then(&find) {
-                return Some(found);
-            }
-            std::thread::sleep(POLL_INTERVAL);
-        }
-        None
     }
 }

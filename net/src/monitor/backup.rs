@@ -17,7 +17,7 @@ use zabra_zookeeper::{Problem, read_snapshot, write_snapshot};
 
 use super::admin::Call;
 use super::{Monitor, host, lock};
-use crate::{clock, pipeline};
+use crate::clock;
 
 /// How long the server may take to write a snapshot of its own, or to put a restored tree in place.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -114,7 +114,7 @@ impl Monitor {
 
     fn take_own_snapshot(&self) -> Result<(Zxid, u64), Refusal> {
         let wanted = self.visit_replica(|replica| replica.state().committed());
-        self.pipeline.post(pipeline::Mail::Input(Input::Snapshot));
+        self.tell_replica(Input::Snapshot);
         let taken = self.poll(PATIENCE, |summary| {
             let (zxid, _) = summary.figures.last_snapshot?;
             (zxid >= wanted?).then_some(zxid)
@@ -158,12 +158,12 @@ impl Monitor {
                 let reason = "This member did not become the leader. Nothing has changed";
                 return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason));
             }
-            self.pipeline.post(pipeline::Mail::Input(Input::Lead { above }));
+            self.tell_replica(Input::Lead { above });
             std::thread::sleep(LEAD_INTERVAL);
         };
         let zxid = point.zxid;
         let restoration = Restoration::new(point, backup, clock::random()).map_err(failure)?;
-        self.pipeline.post(pipeline::Mail::Input(Input::Restore(Box::new(restoration))));
+        self.tell_replica(Input::Restore(Box::new(restoration)));
         let has_happened = self.poll(PATIENCE, |summary| {
             let is_settled =
                 summary.committed.epoch() > zxid.epoch() && summary.mode != Mode::Looking;

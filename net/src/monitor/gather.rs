@@ -4,19 +4,20 @@
 
 use std::collections::HashMap;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use zabra_engine::front::{Front, Report};
 use zabra_engine::tree::Reader;
 use zabra_monitor::{Figures, Process, SessionEntry, Sockets, Survey, Watches};
 use zabra_proto::Zxid;
-use zabra_zab::Replica;
+use zabra_zab::{Input, Replica, Summary};
 
 use super::{Monitor, host, lock};
 use crate::mail::Mailbox;
 use crate::{clients, clock, pipeline};
 
 const PATIENCE: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 fn wait<T>(answer: mpsc::Receiver<T>) -> Option<T> {
     answer.recv_timeout(PATIENCE).ok()
@@ -37,6 +38,26 @@ impl Monitor {
         wait(self.pipeline.ask(|reply| {
             pipeline::Mail::Visit(Box::new(move |replica| _ = reply.send(work(replica))))
         }))
+    }
+
+    pub(super) fn tell_replica(&self, input: Input) {
+        self.pipeline.post(pipeline::Mail::Input(input));
+    }
+
+    /// For what the replica does in its own time.
+    pub(super) fn poll<T>(
+        &self,
+        limit: Duration,
+        find: impl Fn(Summary) -> Option<T>,
+    ) -> Option<T> {
+        let start = Instant::now();
+        while start.elapsed() < limit {
+            if let Some(found) = self.visit_replica(|replica| replica.summary()).and_then(&find) {
+                return Some(found);
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        None
     }
 
     pub(super) fn visit_cores(&self, work: fn(&mut Front)) -> Option<()> {

@@ -10,6 +10,7 @@ mod door;
 mod gather;
 mod host;
 mod ports;
+mod routes;
 mod web;
 mod words;
 

@@ -26,6 +26,7 @@ pub struct Site {
     pub security: Security,
     /// There unless `security` is plain.
     pub tls: Option<Endpoint>,
+    /// Never zero.
     pub idle_timeout: Duration,
 }
 
@@ -50,9 +51,8 @@ impl Site {
     }
 
     fn serve(&self, mut socket: &TcpStream, address: IpAddr, visit: Visit) -> io::Result<()> {
-        let timeout = Some(self.idle_timeout).filter(|timeout| !timeout.is_zero());
-        socket.set_read_timeout(timeout)?;
-        socket.set_write_timeout(timeout)?;
+        socket.set_read_timeout(Some(self.idle_timeout))?;
+        socket.set_write_timeout(Some(self.idle_timeout))?;
         let mut first = [0];
         socket.peek(&mut first)?;
         let is_tls = self.security == Security::Tls || zabra_tls::starts_handshake(first[0]);
