@@ -27,13 +27,14 @@ impl Directories {
             return Err(ServeError::NoDirectory(parent.clone()));
         }
         let paths = parents.map(|parent| parent.join(FOLDER));
-        let (mut locks, mut locked) = (Vec::new(), None);
+        let (mut locks, mut locked) = (Vec::new(), Vec::new());
         for path in &paths {
             let real_path = make(path).map_err(StoreError::io(path))?;
             // The two may be one.
-            if locked.replace(real_path.clone()) != Some(real_path) {
+            if !locked.contains(&real_path) {
                 let dir = File::open(path).map_err(StoreError::io(path))?;
                 locks.push(lock(dir, path)?);
+                locked.push(real_path);
             }
         }
         Ok(Directories { paths, _locks: locks })

@@ -26,7 +26,9 @@ impl Station {
             let address = &addresses[attempt % addresses.len()];
             match self.dial(peer, address, &directory) {
                 Ok(link) => {
-                    link.into_iter().for_each(|link| self.hand_over(link));
+                    if let Some(link) = link {
+                        self.deliver(link);
+                    }
                     retry = Retry::default();
                     retry.pause();
                 }

@@ -127,6 +127,7 @@ impl Links {
         let Some(index) = self.pipes.iter().position(is_it) else { return };
         let was_empty = self.pipes[index].output.is_empty();
         wire::encode(message, &mut self.pipes[index].output);
+        // Pipes are flushed in the order of their first messages.
         if was_empty {
             self.pipes[index..].rotate_left(1);
         }

@@ -2,7 +2,7 @@
 //! hold up another.
 
 use std::io;
-use std::net::{IpAddr, Shutdown, TcpStream};
+use std::net::{IpAddr, Shutdown, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -30,18 +30,20 @@ impl Station {
             if let Some(evicted) = lobby.enter(caller.ip(), &socket) {
                 _ = evicted.shutdown(Shutdown::Both);
             }
-            let complain = move |station: &Station, error: io::Error| {
-                let mut complaints = station.complaints.lock().expect("a panic ends the process");
-                complaints
-                    .warn(clock::now(), format_args!("refused {caller} on port {port}: {error}"));
-            };
             let answer = move || {
-                let answered = station.answer(socket, caller.ip(), channel);
-                answered.unwrap_or_else(|error| complain(&station, error));
+                if let Err(error) = station.answer(socket, caller.ip(), channel) {
+                    station.complain(caller, port, error);
+                }
             };
-            cores::start_waiter("peer-greeter", answer)
-                .unwrap_or_else(|error| complain(self, error));
+            if let Err(error) = cores::start_waiter("peer-greeter", answer) {
+                self.complain(caller, port, error);
+            }
         }
+    }
+
+    fn complain(&self, caller: SocketAddr, port: u16, error: io::Error) {
+        let mut complaints = self.complaints.lock().expect("a panic ends the process");
+        complaints.warn(clock::now(), format_args!("refused {caller} on port {port}: {error}"));
     }
 
     fn answer(&self, socket: Arc<TcpStream>, caller: IpAddr, channel: Channel) -> io::Result<()> {
@@ -67,7 +69,7 @@ impl Station {
                 let control = self.await_partner(&data, &partner).ok_or_else(|| {
                     io::Error::other(format!("member {from} did not get to the election port too"))
                 })?;
-                self.hand_over(Link { claim, data, control });
+                self.deliver(Link { claim, data, control });
             }
             Channel::Control => {
                 let partner = self.board.partner(from, link).ok_or_else(|| {
@@ -86,12 +88,14 @@ impl Station {
         partner: &Receiver<Connection>,
     ) -> Option<Connection> {
         let deadline = Instant::now() + self.handshake_limit(Channel::Control);
-        loop {
+        let is_still_there = || {
             let mut hang_up = [PollFd::new(&first.socket, PollFlags::RDHUP)];
+            poll(&mut hang_up, Some(&Timespec::default())) == Ok(0)
+        };
+        loop {
             match partner.recv_timeout(LOOK_FOR_HANG_UP_EVERY) {
-                Err(RecvTimeoutError::Timeout)
-                    if Instant::now() < deadline
-                        && poll(&mut hang_up, Some(&Timespec::default())) == Ok(0) => {}
+                Err(RecvTimeoutError::Timeout) if Instant::now() < deadline && is_still_there() => {
+                }
                 received => return received.ok(),
             }
         }

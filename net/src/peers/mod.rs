@@ -76,7 +76,7 @@ impl Station {
         SockRef::from(socket).set_tcp_user_timeout(Some(self.ensemble.sync_limit))
     }
 
-    fn hand_over(&self, link: Link) {
+    fn deliver(&self, link: Link) {
         self.pipeline.post(Mail::Peer(link));
     }
 }

@@ -1,5 +1,6 @@
 //! A connection during its handshake: blocking, perhaps encrypted, and with one deadline for all.
 
+use std::io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
@@ -29,13 +30,13 @@ impl Timed {
         loop {
             let left = self.deadline.saturating_duration_since(Instant::now());
             if left.is_zero() {
-                return Err(io::Error::new(io::ErrorKind::TimedOut, "the handshake took too long"));
+                return Err(io::Error::new(TimedOut, "the handshake took too long"));
             }
             self.socket.set_read_timeout(Some(left))?;
             self.socket.set_write_timeout(Some(left))?;
-            match call(&self.socket).map_err(|error| (error.kind(), error)) {
-                Err((io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted, _)) => {}
-                result => return result.map_err(|(_, error)| error),
+            match call(&self.socket) {
+                Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => {}
+                result => return result,
             }
         }
     }

@@ -26,7 +26,7 @@ impl Certificate {
     }
 
     /// Whether it was issued for this host name or address.
-    pub fn is_for(&self, host: &str) -> bool {
+    pub(crate) fn is_for(&self, host: &str) -> bool {
         self.names.include(host)
     }
 }

@@ -1,7 +1,7 @@
 //! TLS 1.2 and 1.3, from the stores and settings that ZooKeeper uses.
 //!
-//! An [`Endpoint`] holds keys and trust. It starts a [`Handshake`], which ends in a [`Session`]. Neither
-//! touches a socket: bytes go in and bytes come out, so they serve sockets on a ring. For a
+//! An [`Endpoint`] holds keys and trust. It starts a [`Handshake`], which ends in a [`Session`].
+//! Neither touches a socket: bytes go in and bytes come out, so they serve sockets on a ring. For a
 //! blocking socket, [`Handshake::complete`] gives a [`Stream`].
 //!
 //! All that is slow is in the handshake, which must stay off the hot threads. A session only
