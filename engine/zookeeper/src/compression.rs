@@ -25,7 +25,7 @@ pub enum Compression {
 
 impl Compression {
     /// The ending of the file's name, by which ZooKeeper tells how to read it.
-    pub fn suffix(self) -> &'static str {
+    pub(crate) fn suffix(self) -> &'static str {
         match self {
             Compression::None => "",
             Compression::Gzip => ".gz",
@@ -47,7 +47,7 @@ impl Compression {
             }
             Compression::Snappy => {
                 sink.write_all(SNAPPY_HEADER)?;
-                let blocks = SnappyBlocks(sink, snap::raw::Encoder::new());
+                let blocks = SnappyBlocks { sink, encoder: snap::raw::Encoder::new() };
                 let mut out = BufWriter::with_capacity(SNAPPY_BLOCK, blocks);
                 write(&mut out).and_then(|()| out.flush())
             }
@@ -55,17 +55,21 @@ impl Compression {
     }
 }
 
-struct SnappyBlocks<W>(W, snap::raw::Encoder);
+struct SnappyBlocks<W> {
+    sink: W,
+    encoder: snap::raw::Encoder,
+}
 
 impl<W: Write> Write for SnappyBlocks<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let block = &bytes[..bytes.len().min(SNAPPY_BLOCK)];
-        self.0.write_all(Vec::new().put(&self.1.compress_vec(block)?[..]))?;
+        let compressed = self.encoder.compress_vec(block)?;
+        self.sink.write_all(Vec::new().put(&compressed[..]))?;
         Ok(block.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.sink.flush()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The names in a server's `version-2` folders, and its epoch files.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use zabra_proto::Zxid;
@@ -9,7 +9,6 @@ use zabra_proto::Zxid;
 use crate::{Compression, Log, Problem, TakeoverError};
 
 pub const FOLDER: &str = "version-2";
-const READ_AT_ONCE: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileKind {
@@ -78,14 +77,14 @@ impl Folders {
         Ok(Folders { dirs, files })
     }
 
-    pub(crate) fn snapshots(&self) -> impl DoubleEndedIterator<Item = (Zxid, &Path)> {
+    pub fn snapshots(&self) -> impl DoubleEndedIterator<Item = (Zxid, &Path)> {
         self.files.iter().filter_map(|(kind, file)| match kind {
             FileKind::Snapshot(zxid) => Some((*zxid, file.as_path())),
             _ => None,
         })
     }
 
-    pub(crate) fn logs(&self) -> impl DoubleEndedIterator<Item = (Zxid, &Path)> {
+    pub fn logs(&self) -> impl DoubleEndedIterator<Item = (Zxid, &Path)> {
         self.files.iter().filter_map(|(kind, file)| match kind {
             FileKind::Log(zxid) => Some((*zxid, file.as_path())),
             _ => None,
@@ -102,7 +101,7 @@ impl Folders {
         let mut end = self.snapshots().next_back().map_or(Zxid::ZERO, |(zxid, _)| zxid);
         if let Some((first, file)) = self.logs().next_back() {
             end = end.max(first);
-            let mut log = match Log::from_file(file) {
+            let mut log = match Log::open(file) {
                 Err(Problem::WrongKind(_)) => return Ok(end),
                 log => log.map_err(TakeoverError::about(file))?,
             };
@@ -115,7 +114,8 @@ impl Folders {
 
     /// The latest epoch that the epoch files name. A standalone server has none.
     pub(crate) fn epoch(&self) -> Result<u32, TakeoverError> {
-        let mut files = self.files.iter().filter(|(kind, _)| *kind <= FileKind::CurrentEpoch);
+        let is_epoch = |kind| matches!(kind, FileKind::AcceptedEpoch | FileKind::CurrentEpoch);
+        let mut files = self.files.iter().filter(|(kind, _)| is_epoch(*kind));
         files.try_fold(0, |latest, (_, file)| {
             Ok(Folders::read_epoch(file).map_err(TakeoverError::about(file))?.max(latest))
         })
@@ -126,11 +126,5 @@ impl Folders {
         File::open(file)?.take(64).read_to_end(&mut text)?;
         let epoch = String::from_utf8_lossy(&text).trim().parse::<i32>().ok();
         epoch.and_then(|epoch| epoch.try_into().ok()).ok_or(Problem::BadEpoch)
-    }
-}
-
-impl Log<BufReader<File>> {
-    pub fn from_file(file: &Path) -> Result<Self, Problem> {
-        Log::open(BufReader::with_capacity(READ_AT_ONCE, File::open(file)?))
     }
 }

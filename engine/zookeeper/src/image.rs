@@ -206,8 +206,11 @@ impl<'a> Image<'a> {
             if options.has_old_ttls && (owner.0 as i64) < 0 {
                 let ttl = Lifetime::Ttl { millis: owner.0 & Lifetime::MAX_TTL_MS };
                 for path in &self.owned[&owner] {
-                    let node = self.nodes.get_mut(path).filter(|node| node.stat.owner == owner.0);
-                    node.into_iter().for_each(|node| node.stat.owner = ttl.encode());
+                    if let Some(node) = self.nodes.get_mut(path)
+                        && node.stat.owner == owner.0
+                    {
+                        node.stat.owner = ttl.encode();
+                    }
                 }
             } else if let count @ 1.. = self.close(owner, zxid.0) {
                 tracing::warn!("leaving out {count} ephemeral nodes of {owner}, which has ended");

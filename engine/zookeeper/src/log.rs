@@ -6,7 +6,9 @@
 //! zeros, which were written ahead
 //! ```
 
-use std::io::{self, BufRead, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
 
 use zabra_proto::jute::Reader;
 
@@ -16,6 +18,7 @@ pub(crate) const MAGIC: &[u8] = b"ZKLG";
 const HEADER_SIZE: u64 = 16;
 const PREFIX_SIZE: u64 = 12;
 pub(crate) const END_OF_RECORD: u8 = 0x42;
+const READ_AT_ONCE: usize = 256 << 10;
 
 /// What follows a file's last intact record, and at which byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,16 +29,17 @@ pub enum Ending {
     Damaged(u64),
 }
 
-pub struct Log<R> {
-    file: R,
+pub struct Log {
+    file: BufReader<File>,
     offset: u64,
     record: Vec<u8>,
     /// As far as it is known without reading on.
     ending: Ending,
 }
 
-impl<R: BufRead> Log<R> {
-    pub fn open(file: R) -> Result<Log<R>, Problem> {
+impl Log {
+    pub fn open(file: &Path) -> Result<Log, Problem> {
+        let file = BufReader::with_capacity(READ_AT_ONCE, File::open(file)?);
         let mut log = Log { file, offset: HEADER_SIZE, record: Vec::new(), ending: Ending::Clean };
         log.read(HEADER_SIZE)?;
         // A crash may leave a new file with less than a header.

@@ -96,7 +96,7 @@ impl Folders {
         let mut damage = None;
         for (_, file) in self.logs().skip(older.saturating_sub(1)) {
             tracing::info!("replaying {}", file.display());
-            let mut log = Log::from_file(file).map_err(TakeoverError::about(file))?;
+            let mut log = Log::open(file).map_err(TakeoverError::about(file))?;
             while let Some(txn) = log.next_txn().map_err(TakeoverError::about(file))? {
                 let is_contiguous = txn.zxid.0 <= replay.reached.0.saturating_add(1);
                 if let Some(error) = damage.take().filter(|_| !is_contiguous) {

@@ -110,7 +110,8 @@ impl<'a> Parts<'a> {
         let part = read(&mut self.reader);
         let end = self.file.len() - self.reader.rest().len();
         let part = part.or(Err(Problem::Malformed(end)))?;
-        self.checksum.write(&self.file[std::mem::replace(&mut self.at, end)..end]);
+        self.checksum.write(&self.file[self.at..end]);
+        self.at = end;
         match (self.reader.get::<u64>(), self.reader.get()) {
             (Ok(sum), Ok(END)) if sum == u64::from(self.checksum.finish()) => Ok(part),
             (Ok(_), Ok(_)) => Err(Problem::BadSeal(end)),

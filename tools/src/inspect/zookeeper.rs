@@ -44,7 +44,7 @@ impl Report {
     }
 
     fn zookeeper_log(&mut self, file: &Path) -> Result<io::Result<()>, Problem> {
-        let (mut log, mut zxids, mut count) = (Log::from_file(file)?, None, 0u64);
+        let (mut log, mut zxids, mut count) = (Log::open(file)?, None, 0u64);
         while let Some(txn) = log.next_txn()? {
             (zxids, count) =
                 (Some((zxids.map_or(txn.zxid, |(first, _)| first), txn.zxid)), count + 1);
@@ -59,7 +59,7 @@ impl Report {
             }
         };
         if let Some(after) = self.dumps_after {
-            let mut log = Log::from_file(file)?;
+            let mut log = Log::open(file)?;
             while let Some(txn) = log.next_txn()?.filter(|_| written.is_ok()) {
                 if txn.zxid > after {
                     written = self.line("txn", dump::zookeeper_transaction(&txn));
