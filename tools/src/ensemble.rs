@@ -67,7 +67,7 @@ fn supervise(args: &Args) -> io::Result<()> {
             eprintln!("{news}. To bring it back: cd {:?} && zabra serve zoo.cfg", member.dir);
         }
         if !formed {
-            formed = announce_if_formed(&members, args.ports(1)[3]);
+            formed = announce_if_formed(&members, args.ports(1).admin);
         }
         if !formed && started.elapsed() > START_LIMIT {
             let logs = args.data_dir.join("*/zabra.log");
@@ -114,9 +114,9 @@ impl Args {
         self.data_dir.join(format!("member-{id}"))
     }
 
-    /// The client, quorum, election and admin ports.
-    fn ports(&self, id: u16) -> [u16; 4] {
-        [0, 1, 2, 3].map(|kind| self.base_port + (kind * self.members + id - 1))
+    fn ports(&self, id: u16) -> Ports {
+        let port = |kind: u16| self.base_port + (kind * self.members + id - 1);
+        Ports { client: port(0), quorum: port(1), election: port(2), admin: port(3) }
     }
 
     /// Each member runs in its own directory.
@@ -126,9 +126,9 @@ impl Args {
              initLimit=10\nsyncLimit=5\nstandaloneEnabled=false\nmaxClientCnxns=0\n\
              4lw.commands.whitelist=*\n",
         );
-        text += &format!("admin.serverPort={}\n", self.ports(own_id)[3]);
+        text += &format!("admin.serverPort={}\n", self.ports(own_id).admin);
         for id in self.ids() {
-            let [client, quorum, election, _] = self.ports(id);
+            let Ports { client, quorum, election, .. } = self.ports(id);
             text += &format!("server.{id}=127.0.0.1:{quorum}:{election};127.0.0.1:{client}\n");
         }
         text
@@ -136,7 +136,7 @@ impl Args {
 
     /// Another server on one of the client ports would answer in a member's place.
     fn check_ports(&self) -> io::Result<()> {
-        for port in self.ids().flat_map(|id| self.ports(id)) {
+        for port in self.ids().flat_map(|id| self.ports(id).all()) {
             TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
                 io::Error::other(format!("port {port}: {error}. Choose others with --base-port."))
             })?;
@@ -157,6 +157,19 @@ impl Args {
     }
 }
 
+struct Ports {
+    client: u16,
+    quorum: u16,
+    election: u16,
+    admin: u16,
+}
+
+impl Ports {
+    fn all(self) -> [u16; 4] {
+        [self.client, self.quorum, self.election, self.admin]
+    }
+}
+
 /// A running member, which stops when dropped.
 struct Member {
     id: u16,
@@ -170,7 +183,7 @@ impl Member {
         let dir = args.dir(id);
         let process = Member::spawn(&dir, id, &args.zoo_cfg(id))
             .map_err(|error| io::Error::other(format!("{}: {error}", dir.display())))?;
-        Ok(Member { id, address: format!("127.0.0.1:{}", args.ports(id)[0]), dir, process })
+        Ok(Member { id, address: format!("127.0.0.1:{}", args.ports(id).client), dir, process })
     }
 
     fn spawn(dir: &Path, id: u16, zoo_cfg: &str) -> io::Result<Child> {
