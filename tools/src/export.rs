@@ -13,8 +13,7 @@ use zabra_net::{Files, make_directory};
 use zabra_proto::Zxid;
 use zabra_zookeeper::{Compression, FOLDER, FileKind, Format};
 
-use crate::inspect::source::{self, Source};
-use crate::inspect::{Failure, exit_code};
+use crate::offline::{self, Failure, Source, exit_code, holds_files};
 
 const NEXT_STEPS: &str = "\
 Start ZooKeeper with this as the version-2 in its dataDir, and with no older version-2 in its
@@ -24,7 +23,7 @@ export with the highest zxid.";
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: source::Args,
+    source: offline::Args,
     /// Where to make version-2, which must not exist yet
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
@@ -38,7 +37,7 @@ fn export(Args { source, to }: Args) -> Result<(), Failure> {
     let source = Source::find(source)?;
     let _locks = source.lock_whole()?;
     let folder = to.join(FOLDER);
-    if Files.list(&folder).is_ok_and(|names| !names.is_empty()) {
+    if holds_files(&folder) {
         let folder = folder.display();
         return Err(format!("{folder} is not empty: move it aside, or choose another").into());
     }

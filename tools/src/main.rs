@@ -5,6 +5,7 @@ mod ensemble;
 mod export;
 mod inspect;
 mod logging;
+mod offline;
 mod salvage;
 mod scripts;
 mod serve;

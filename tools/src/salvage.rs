@@ -2,20 +2,19 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use zabra_engine::store::{Disk, Inspector, Loss, Salvage, StoreError};
 use zabra_net::{Files, make_directory, random};
 use zabra_proto::Zxid;
 
-use crate::inspect::source::{self, FOLDER, Source};
-use crate::inspect::{Failure, exit_code};
+use crate::offline::{self, FOLDER, Failure, Source, exit_code, holds_files};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: source::Args,
+    source: offline::Args,
     /// The new dataDir. Without it, nothing is written
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
@@ -83,7 +82,7 @@ fn describe(salvage: &Salvage, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn write(salvage: Salvage, dirs: [PathBuf; 2]) -> Result<(), Failure> {
-    if let Some(dir) = dirs.iter().find(|dir| is_in_use(dir)) {
+    if let Some(dir) = dirs.iter().find(|dir| holds_files(dir)) {
         return Err(format!("{} is not empty: choose a new directory", dir.display()).into());
     }
     for dir in &dirs {
@@ -97,8 +96,4 @@ fn write(salvage: Salvage, dirs: [PathBuf; 2]) -> Result<(), Failure> {
             Err(format!("the new files end at {last}, and not at {kept}: do not use them").into())
         }
     }
-}
-
-fn is_in_use(dir: &Path) -> bool {
-    Files.list(dir).is_ok_and(|names| !names.is_empty())
 }

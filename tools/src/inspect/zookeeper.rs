@@ -3,16 +3,58 @@
 use std::path::Path;
 use std::{fs, io};
 
+use zabra_net::takeover_options;
 use zabra_proto::Zxid;
 use zabra_zookeeper::{
-    Converted, Ending, FileKind, Folders, Log, Options, Problem, Snapshot, decompress,
+    Converted, Ending, FOLDER, FileKind, Folders, Log, Options, Problem, Snapshot, decompress,
 };
 
-use super::value::{bytes, number, word};
-use super::{Report, dump};
+use super::value::{number, word};
+use super::{ONLY_A_PART, Report, dump};
+use crate::offline::{self, Failure};
+
+/// ZooKeeper's files.
+pub struct Theirs {
+    folders: Folders,
+    options: Options,
+    is_whole: bool,
+}
+
+impl Theirs {
+    pub fn single_file(file: &Path) -> Option<Theirs> {
+        let kind = FileKind::of(file).filter(|_| file.is_file())?;
+        let folders = Folders { dirs: Default::default(), files: vec![(kind, file.into())] };
+        Some(Theirs { folders, options: Options::default(), is_whole: false })
+    }
+
+    pub fn find(args: offline::Args) -> Result<Option<Theirs>, Failure> {
+        let Ok((dirs, config)) = args.folders(FOLDER) else { return Ok(None) };
+        let folders = Folders::list(dirs)?;
+        let has_snapshot = folders.snapshots().next().is_some();
+        let has_log = folders.logs().next().is_some();
+        let is_whole = config.is_some() || args.log_dir.is_some() || (has_snapshot && has_log);
+        let options = config.as_ref().map(takeover_options).unwrap_or_default();
+        Ok(folders.has_data().then_some(Theirs { folders, options, is_whole }))
+    }
+}
 
 impl Report {
-    pub(super) fn zookeeper_file(&mut self, file: &Path, kind: FileKind) -> io::Result<()> {
+    pub(super) fn theirs(
+        &mut self,
+        Theirs { folders, options, is_whole }: &Theirs,
+    ) -> io::Result<()> {
+        for (kind, file) in &folders.files {
+            self.zookeeper_file(file, *kind)?;
+        }
+        if *is_whole {
+            self.conversion(folders, *options)?;
+        } else if folders.files.len() > 1 {
+            eprintln!("{ONLY_A_PART}");
+        }
+        Ok(())
+    }
+
+    fn zookeeper_file(&mut self, file: &Path, kind: FileKind) -> io::Result<()> {
         let read = match kind {
             FileKind::AcceptedEpoch | FileKind::CurrentEpoch => Folders::read_epoch(file)
                 .map(|epoch| self.about("epoch", file, vec![("epoch", number(epoch))])),
@@ -46,8 +88,9 @@ impl Report {
     fn zookeeper_log(&mut self, file: &Path) -> Result<io::Result<()>, Problem> {
         let (mut log, mut zxids, mut count) = (Log::open(file)?, None, 0u64);
         while let Some(txn) = log.next_txn()? {
-            (zxids, count) =
-                (Some((zxids.map_or(txn.zxid, |(first, _)| first), txn.zxid)), count + 1);
+            let first = zxids.map_or(txn.zxid, |(first, _)| first);
+            zxids = Some((first, txn.zxid));
+            count += 1;
         }
         let ending = log.ending()?;
         let mut written = match zxids {
@@ -73,22 +116,18 @@ impl Report {
         }))
     }
 
-    /// Returns whether a server would convert them.
-    pub(super) fn conversion(&mut self, folders: &Folders, options: Options) -> io::Result<bool> {
-        match folders.convert(options) {
-            Ok(Converted { state, epoch, is_verified }) => {
-                let fields = vec![
-                    ("last", word(state.zxid())),
-                    ("epoch", number(epoch)),
-                    ("nodes", number(state.committed_totals().nodes)),
-                    ("sessions", number(state.head().session_count() as u64)),
-                    ("digest", word(if is_verified { "matches" } else { "absent" })),
-                ];
-                self.line("converts", fields).map(|()| true)
-            }
-            Err(error) => {
-                self.line("refused", vec![("reason", bytes(error.to_string()))]).map(|()| false)
-            }
-        }
+    fn conversion(&mut self, folders: &Folders, options: Options) -> io::Result<()> {
+        let Converted { state, epoch, is_verified } = match folders.convert(options) {
+            Ok(converted) => converted,
+            Err(error) => return self.refusal(error),
+        };
+        let fields = vec![
+            ("last", word(state.zxid())),
+            ("epoch", number(epoch)),
+            ("nodes", number(state.committed_totals().nodes)),
+            ("sessions", number(state.head().session_count() as u64)),
+            ("digest", word(if is_verified { "matches" } else { "absent" })),
+        ];
+        self.line("converts", fields)
     }
 }

@@ -1,76 +1,43 @@
-//! From what an operator names to a member's folders.
+//! What `inspect`, `salvage` and `export` share: finding a member's files from what an operator
+//! names, and the way in which they fail.
 
 use std::fs::{File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use zabra_config::Config;
 use zabra_engine::store::{Disk, FileKind, Inspector, Promise, StoreError};
-use zabra_net::{Files, takeover_options};
-use zabra_zookeeper::{self as zookeeper, Folders, Options};
-
-use super::Failure;
+use zabra_net::Files;
 
 pub const FOLDER: &str = "zabra";
+const FAILED: u8 = 2;
+
+pub type Failure = Box<dyn std::error::Error>;
+
+pub fn exit_code(result: Result<u8, Failure>) -> ExitCode {
+    ExitCode::from(result.unwrap_or_else(|failure| {
+        // A reader such as `head` has seen enough.
+        if failure.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
+            eprintln!("{failure}");
+        }
+        FAILED
+    }))
+}
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// A zoo.cfg, a dataDir, the zabra or version-2 folder in one, or a single file
-    path: PathBuf,
+    pub path: PathBuf,
     /// The dataLogDir, if PATH is a dataDir without the log
     #[arg(long, value_name = "DIR")]
-    log_dir: Option<PathBuf>,
-}
-
-pub enum Found {
-    Ours(Box<Source>),
-    Theirs(Theirs),
-}
-
-/// ZooKeeper's files.
-pub struct Theirs {
-    pub folders: Folders,
-    pub options: Options,
-    pub is_whole: bool,
-}
-
-impl Found {
-    /// Zabra's files, or ZooKeeper's where there are no others.
-    pub fn at(args: Args) -> Result<Found, Failure> {
-        if let Some(kind) = zookeeper::FileKind::of(&args.path).filter(|_| args.path.is_file()) {
-            let folders = Folders { dirs: Default::default(), files: vec![(kind, args.path)] };
-            return Ok(Found::Theirs(Theirs {
-                folders,
-                options: Options::default(),
-                is_whole: false,
-            }));
-        }
-        match Source::find(args.clone()) {
-            Ok(source) => Ok(Found::Ours(source.into())),
-            Err(failure) => Theirs::find(args)?.map(Found::Theirs).ok_or(failure),
-        }
-    }
-}
-
-impl Theirs {
-    fn find(args: Args) -> Result<Option<Theirs>, Failure> {
-        let Ok((dirs, config)) = args.folders(zookeeper::FOLDER) else { return Ok(None) };
-        let folders = Folders::list(dirs)?;
-        let has = |is_kind: fn(&zookeeper::FileKind) -> bool| {
-            folders.files.iter().any(|(kind, _)| is_kind(kind))
-        };
-        let is_whole = config.is_some()
-            || args.log_dir.is_some()
-            || (has(|kind| matches!(kind, zookeeper::FileKind::Snapshot(_)))
-                && has(|kind| matches!(kind, zookeeper::FileKind::Log(_))));
-        let options = config.as_ref().map(takeover_options).unwrap_or_default();
-        Ok(folders.has_data().then_some(Theirs { folders, options, is_whole }))
-    }
+    pub log_dir: Option<PathBuf>,
 }
 
 impl Args {
     /// The folders called `name` for snapshots and for the log, and the zoo.cfg if one was named.
-    fn folders(&self, name: &str) -> Result<([PathBuf; 2], Option<Config>), Failure> {
+    pub fn folders(&self, name: &str) -> Result<([PathBuf; 2], Option<Config>), Failure> {
         let Args { path, log_dir } = self;
         if path.is_dir() {
             let dirs = [path, log_dir.as_ref().unwrap_or(path)].map(|dir| {
@@ -145,10 +112,14 @@ impl Source {
     }
 }
 
+pub fn holds_files(dir: &Path) -> bool {
+    Files.list(dir).is_ok_and(|names| !names.is_empty())
+}
+
 /// A folder that is gone has no files, which is for recovery to judge.
 fn list(dir: &Path) -> Result<Vec<PathBuf>, StoreError> {
     let mut names = match Files.list(dir) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         names => names.map_err(StoreError::io(dir))?,
     };
     names.sort_by_cached_key(|name| (FileKind::of(name), name.clone()));
