@@ -1,6 +1,14 @@
 //! How a command fails: a message for stderr and an exit status.
 
+use zabra_proto::ErrorCode;
+
 use crate::client;
+
+const NO_QUORUM: &str = "No quorum of new config is connected and up-to-date with the leader of \
+                         last commmitted config - try invoking reconfiguration after new servers \
+                         are connected and synced";
+const IN_PROGRESS: &str =
+    "Another reconfiguration is in progress -- concurrent reconfigs not supported (yet)";
 
 pub type Outcome = Result<(), Failure>;
 
@@ -29,24 +37,21 @@ impl From<client::Error> for Failure {
             return Failure::new(error.to_string());
         };
         let path = if path.is_empty() { "null" } else { path };
-        Failure::new(match code {
-            -8 => format!("Arguments are not valid : {path}"),
-            -13 => "No quorum of new config is connected and up-to-date with the leader of last \
-                    commmitted config - try invoking reconfiguration after new servers are \
-                    connected and synced"
-                .into(),
-            -14 => "Another reconfiguration is in progress -- concurrent reconfigs not \
-                    supported (yet)"
-                .into(),
-            -101 => format!("Node does not exist: {path}"),
-            -102 => format!("Insufficient permission : {path}"),
-            -103 => format!("version No is not valid : {path}"),
-            -108 => format!("Ephemerals cannot have children: {path}"),
-            -110 => format!("Node already exists: {path}"),
-            -111 => format!("Node not empty: {path}"),
-            -114 => format!("Acl is not valid : {path}"),
-            -119 => format!("Not a read-only call: {path}"),
-            -125 => format!("Quota has exceeded : {path}"),
+        Failure::new(match ErrorCode::from_code(*code) {
+            Some(ErrorCode::BadArguments) => format!("Arguments are not valid : {path}"),
+            Some(ErrorCode::NewConfigNoQuorum) => NO_QUORUM.into(),
+            Some(ErrorCode::ReconfigInProgress) => IN_PROGRESS.into(),
+            Some(ErrorCode::NoNode) => format!("Node does not exist: {path}"),
+            Some(ErrorCode::NoAuth) => format!("Insufficient permission : {path}"),
+            Some(ErrorCode::BadVersion) => format!("version No is not valid : {path}"),
+            Some(ErrorCode::NoChildrenForEphemerals) => {
+                format!("Ephemerals cannot have children: {path}")
+            }
+            Some(ErrorCode::NodeExists) => format!("Node already exists: {path}"),
+            Some(ErrorCode::NotEmpty) => format!("Node not empty: {path}"),
+            Some(ErrorCode::InvalidAcl) => format!("Acl is not valid : {path}"),
+            Some(ErrorCode::NotReadOnly) => format!("Not a read-only call: {path}"),
+            Some(ErrorCode::QuotaExceeded) => format!("Quota has exceeded : {path}"),
             _ => error.to_string(),
         })
     }

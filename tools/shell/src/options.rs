@@ -1,6 +1,5 @@
 //! The shell's own command line.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -70,11 +69,6 @@ fn timeout(text: &str) -> Result<Duration, Failure> {
         Ok(ms @ 1..) => Ok(Duration::from_millis(ms as u64)),
         _ => Err(Failure::new(format!("-timeout must be a positive number of ms, not \"{text}\""))),
     }
-}
-
-pub fn read_properties(file: &str) -> Result<HashMap<String, String>, String> {
-    let bytes = std::fs::read(file).map_err(|error| error.to_string())?;
-    java_properties::read(bytes.as_slice()).map_err(|error| error.to_string())
 }
 
 #[cfg(test)]

@@ -12,8 +12,8 @@ use zabra_proto::{ConnectRequest, ConnectResponse};
 
 use super::link::Link;
 use super::login::Refusal;
-use super::session::{Session, State};
-use super::{Error, Security, Settings};
+use super::session::Session;
+use super::{Error, Security, Settings, State};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const POISONED: &str = "a thread panicked with the session locked";
@@ -137,9 +137,11 @@ impl Keeper {
         };
         let mut outcome = Err(io::Error::other("the name has no address"));
         for address in server.to_socket_addrs()? {
-            let handshake = || Some(self.security.tls.as_ref()?.connect(server.0, address.ip()));
-            let open = |_| Ok((Link::open(address, handshake(), hello, patience)?, address));
-            outcome = outcome.or_else::<io::Error, _>(open);
+            let tls = self.security.tls.as_ref().map(|tls| tls.connect(server.0, address.ip()));
+            outcome = Link::open(address, tls, hello, patience).map(|opened| (opened, address));
+            if outcome.is_ok() {
+                break;
+            }
         }
         let ((mut link, grant), address) = outcome?;
         if let Some(login) = self.security.login.as_ref().filter(|_| grant.timeout_ms > 0) {

@@ -8,6 +8,7 @@ mod error;
 mod keeper;
 mod link;
 mod login;
+mod notice;
 mod operations;
 mod security;
 mod session;
@@ -20,9 +21,9 @@ use std::time::Duration;
 
 pub use address::{Address, check_path};
 pub use error::Error;
+pub use notice::{Listener, Notice, State};
 pub use operations::{AclEntry, Listing, NewNode};
 pub use security::Security;
-pub use session::{Listener, Notice, State};
 pub use watches::Selection;
 use zabra_proto::jute::{Malformed, Reader};
 use zabra_proto::{Request, Write};
@@ -32,6 +33,7 @@ use self::keeper::Keeper;
 use self::session::{Answer, Session};
 
 pub type Result<T> = std::result::Result<T, Error>;
+type Decoded<T> = std::result::Result<T, Malformed>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
@@ -104,7 +106,7 @@ impl Client {
         &self,
         path: &str,
         request: Request,
-        decode: impl Fn(&mut Reader) -> std::result::Result<T, Malformed>,
+        decode: impl Fn(&mut Reader) -> Decoded<T>,
     ) -> Result<T> {
         self.call_all(&[path], &[request], decode)?.remove(0)
     }
@@ -114,7 +116,7 @@ impl Client {
         &self,
         paths: &[&str],
         requests: &[Request],
-        decode: impl Fn(&mut Reader) -> std::result::Result<T, Malformed>,
+        decode: impl Fn(&mut Reader) -> Decoded<T>,
     ) -> Result<Vec<Result<T>>> {
         let mut shared = self.keeper.settled(self.timeout);
         connection(&shared, paths.first().unwrap_or(&""))?;

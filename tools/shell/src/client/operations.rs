@@ -2,13 +2,13 @@
 
 use std::sync::atomic::Ordering;
 
-use zabra_proto::jute::{List, Malformed, Reader};
+use zabra_proto::jute::{List, Reader};
 use zabra_proto::{
     Acl, AclList, Create, CreateMode, ErrorCode, Identity, Multi, MultiHeader, Op, OpCode, Read,
     Request, Stat, Write, perms,
 };
 
-use super::{Client, Error, Result, Selection, check_path};
+use super::{Client, Decoded, Error, Result, Selection, check_path};
 
 const CONFIG_PATH: &str = "/zookeeper/config";
 
@@ -253,8 +253,6 @@ fn encode_acl<'a>(entries: &[AclEntry], buffer: &'a mut Vec<u8>) -> Result<AclLi
     });
     Ok(List::build(buffer, entries))
 }
-
-type Decoded<T> = std::result::Result<T, Malformed>;
 
 fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into()

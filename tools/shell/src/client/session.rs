@@ -1,6 +1,6 @@
 //! A session: what outlives a connection, and the exchange of requests and replies over one.
 
-use std::{fmt, io};
+use std::io;
 
 use zabra_proto::jute::{List, Reader};
 use zabra_proto::{
@@ -9,58 +9,12 @@ use zabra_proto::{
 
 use super::address::Chroot;
 use super::link::Link;
+use super::notice::{Listener, Notice, State};
 use super::watches::{Kind, Selection, Watches};
 
 /// How much is sent before replies are read. It must fit the socket's buffers: a server stops
 /// reading from a client that leaves its replies unread.
 const WINDOW_BYTES: usize = 32 * 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Connecting,
-    Connected,
-    ReadOnly,
-    AuthFailed,
-    Expired,
-    Closed,
-}
-
-impl State {
-    fn name(self) -> &'static str {
-        match self {
-            State::Connecting => "Disconnected",
-            State::Connected => "SyncConnected",
-            State::ReadOnly => "ConnectedReadOnly",
-            State::AuthFailed => "AuthFailed",
-            State::Expired => "Expired",
-            State::Closed => "Closed",
-        }
-    }
-
-    pub fn is_alive(self) -> bool {
-        matches!(self, State::Connecting | State::Connected | State::ReadOnly)
-    }
-}
-
-/// A watch event, or a change in the session's state.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
-    state: &'static str,
-    kind: &'static str,
-    path: Option<String>,
-    zxid: Zxid,
-}
-
-impl fmt::Display for Notice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = self.state;
-        let (kind, path, zxid) = (self.kind, self.path.as_deref().unwrap_or("null"), self.zxid.0);
-        write!(f, "WatchedEvent state:{state} type:{kind} path:{path} zxid: {}", zxid as i64)
-    }
-}
-
-/// Called with the session locked, so it must not block.
-pub type Listener = Box<dyn Fn(Notice) + Send>;
 
 /// A reply's body, or its error code.
 pub type Answer<'a> = Result<Reader<'a>, i32>;
@@ -131,6 +85,11 @@ impl Session {
         if logged_in {
             self.announce_state("SaslAuthenticated");
         }
+        self.restore()
+    }
+
+    /// A server forgets credentials and watches with the connection.
+    fn restore(&mut self) -> io::Result<()> {
         let since = self.last_zxid;
         for (scheme, secret) in self.credentials.clone() {
             let auth = Request::Auth { scheme: scheme.as_bytes(), credentials: secret.as_bytes() };
@@ -140,7 +99,8 @@ impl Session {
             let mut buffers: [Vec<u8>; 5] = Default::default();
             let mut kinds = batch.iter();
             let [data, exist, child, persistent, recursive] = buffers.each_mut().map(|buffer| {
-                List::build(buffer, kinds.next().into_iter().flatten().map(Vec::as_slice))
+                let paths = kinds.next().expect("a batch has every kind");
+                List::build(buffer, paths.iter().map(Vec::as_slice))
             });
             // Servers before 3.6 know only the form without these.
             let lasting =

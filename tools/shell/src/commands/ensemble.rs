@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Call;
 use crate::failure::{Failure, Outcome};
-use crate::options::read_properties;
 use crate::shell::Shell;
 
 pub fn config(shell: &mut Shell, call: &Call) -> Outcome {
@@ -49,6 +48,11 @@ pub fn reconfig(shell: &mut Shell, call: &Call) -> Outcome {
     let text = String::from_utf8_lossy(data.as_deref().unwrap_or_default());
     shell.console.out(format!("Committed new configuration:\n{text}"));
     call.show_stat(shell, &stat)
+}
+
+fn read_properties(file: &str) -> Result<HashMap<String, String>, String> {
+    let bytes = std::fs::read(file).map_err(|error| error.to_string())?;
+    java_properties::read(bytes.as_slice()).map_err(|error| error.to_string())
 }
 
 /// A dynamic configuration file as a request carries it. The leader judges the values.

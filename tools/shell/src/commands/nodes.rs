@@ -12,7 +12,6 @@ use crate::shell::Shell;
 use crate::walk::{self, Subtree};
 
 const MAX_TTL_MS: i64 = (1 << 40) - 1;
-const EPHEMERAL_ON_LOCAL_SESSION: i32 = -120;
 /// Keeps a batch of long paths within the usual `jute.maxbuffer`.
 const BATCH_BYTES: usize = 512 * 1024;
 
@@ -30,12 +29,12 @@ pub fn create(shell: &mut Shell, call: &Call) -> Outcome {
     if let Some(text) = call.operand(2) {
         node.acl = acl::parse(text, |warning| shell.console.err(warning));
     }
-    let created = shell.client.create(call.path(), &node).inspect_err(|error| match error {
-        Error::Refused { code: EPHEMERAL_ON_LOCAL_SESSION, .. } => {
+    let created = shell.client.create(call.path(), &node).inspect_err(|error| {
+        if error.is(ErrorCode::EphemeralOnLocalSession) {
             shell.console.err("Unable to create ephemeral node on a local session");
+        } else if error.is(ErrorCode::InvalidAcl) {
+            shell.console.err(error.to_string());
         }
-        _ if error.is(ErrorCode::InvalidAcl) => shell.console.err(error.to_string()),
-        _ => {}
     })?;
     shell.console.err(format!("Created {created}"));
     Ok(())
