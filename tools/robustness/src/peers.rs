@@ -45,8 +45,8 @@ pub fn peer_frames(input: &[u8]) {
                 let requests = &REQUESTS[..=choices.below(12)];
                 ensemble.member(1).exchange(client, &requests.concat());
             }
-            6..=9 => _ = ensemble.deliver(from, |bytes| choices.edit(bytes)),
-            _ => (0..4).for_each(|_| _ = ensemble.deliver(from, |_| ())),
+            6..=9 => ensemble.deliver(from, |bytes| choices.edit(bytes)),
+            _ => (0..4).for_each(|_| ensemble.deliver(from, |_| ())),
         }
     }
     ensemble.pass(HEARTBEAT);
@@ -77,12 +77,11 @@ impl Ensemble {
     }
 
     /// Passes on a member's next message, if it has one.
-    fn deliver(&mut self, from: MemberId, edit: impl FnOnce(&mut [u8])) -> bool {
-        let Some((to, message)) = self.member(from).outbox.pop_front() else { return false };
+    fn deliver(&mut self, from: MemberId, edit: impl FnOnce(&mut [u8])) {
+        let Some((to, message)) = self.member(from).outbox.pop_front() else { return };
         let mut bytes = Vec::new();
         edit(bytes.put(message));
         self.receive(from, to, &bytes);
-        true
     }
 
     /// Members that have been lied to may never agree, so only so many messages are passed on.

@@ -15,7 +15,8 @@ use zabra_zab::Input;
 use crate::MemoryDisk;
 use crate::member::Member;
 
-/// Whole frames. The last closes the session.
+/// Whole frames, which their users pick by position: twelve writes, of which the first nine are
+/// creates, then thirteen reads, two multis, a sync, an auth and the session's close.
 pub static REQUESTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let (mut writes, mut reads, mut paths) = Default::default();
     let (path, quota): (&[u8], &[u8]) = (b"/a", b"/zookeeper/quota/a/zookeeper_limits");
