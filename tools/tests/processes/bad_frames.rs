@@ -1,7 +1,6 @@
 //! A client that sends nonsense harms only its own connection.
 
-use zabra_proto::jute::Put;
-use zabra_proto::{ErrorCode, OpCode, Read, frame};
+use zabra_proto::{ErrorCode, OpCode, Read};
 
 use crate::harness::*;
 
@@ -9,12 +8,6 @@ on_both_layouts! {
     a_bad_length_closes_only_its_connection,
     an_undecodable_request_fails_alone,
     mangled_requests_harm_nobody_else,
-}
-
-pub fn raw(opcode: i32, body: &[u8]) -> Call {
-    let mut bytes = Vec::new();
-    frame::write(&mut bytes, |out| out.put(0i32).put(opcode).extend_from_slice(body));
-    Call(bytes)
 }
 
 fn a_bad_length_closes_only_its_connection(cores: Cores) {

@@ -8,9 +8,6 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::harness::*;
 
-const BAD_CONFIG: i32 = 2;
-const BAD_DATA: i32 = 3;
-
 /// The log is written in blocks of this size, and each batch begins a new one.
 const BLOCK: usize = 4096;
 
@@ -111,16 +108,9 @@ fn three_batches(end: fn(&mut Server)) -> Server {
 
 /// Edits the segment that holds the node full of `letter`, given the offset of its batch.
 fn edit_log(server: &Server, letter: u8, edit: impl Fn(&mut [u8], usize)) -> (PathBuf, usize) {
-    for file in server.segments() {
-        let mut bytes = fs::read(&file).unwrap();
-        if let Some(offset) = bytes.windows(64).position(|window| window == [letter; 64]) {
-            let batch = offset / BLOCK * BLOCK;
-            edit(&mut bytes, batch);
-            fs::write(&file, bytes).unwrap();
-            return (file, batch);
-        }
-    }
-    panic!("the write is in no segment");
+    let batch_at = |offset| offset / BLOCK * BLOCK;
+    let (file, offset) = server.edit_log(&[letter; 64], |bytes, at| edit(bytes, batch_at(at)));
+    (file, batch_at(offset))
 }
 
 #[test]

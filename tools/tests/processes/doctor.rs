@@ -10,8 +10,7 @@ fn doctor(server: &Server, args: &[&str], flags: &str) -> (i32, String) {
     let mut command = Command::new(ZABRA);
     command.args(["doctor", "zoo.cfg"]).args(args).env("JVMFLAGS", flags);
     let ended = command.current_dir(server.path("")).output().unwrap();
-    let output = String::from_utf8([ended.stdout, ended.stderr].concat()).unwrap();
-    (ended.status.code().unwrap(), output)
+    (ended.status.code().unwrap(), printed(ended))
 }
 
 #[test]

@@ -4,8 +4,6 @@ use std::fs;
 
 use zabra_proto::{ErrorCode, OpCode};
 
-use crate::bad_frames::raw;
-use crate::four_letter_words::metric;
 use crate::harness::*;
 
 on_both_layouts! {
@@ -22,7 +20,7 @@ fn three_members_elect_one_leader_and_publish_their_config() {
     let cluster = Cluster::of_three(Cores::OneThread, "");
     let (leader, followers) = cluster.roles();
     assert_eq!(followers.map(|index| cluster[index].mode().unwrap()), ["follower"; 2]);
-    wait_until("followers", || metric(&cluster[leader], "synced_followers") == Some("2".into()));
+    wait_until("followers", || cluster[leader].metric("synced_followers") == Some("2".into()));
 
     let lines = [0, 1, 2].map(|index| cluster.server_line(index, "127.0.0.1", "participant"));
     for (member, id) in cluster.members.iter().zip(1..) {

@@ -4,7 +4,6 @@ use rustix::process::{Resource, Rlimit, prlimit};
 use zabra_proto::jute::Put;
 use zabra_proto::{Acl, AclList, Create, Identity, Op, OpCode, Read, Request, perms};
 
-use crate::bad_frames::raw;
 use crate::harness::*;
 
 on_both_layouts! {

@@ -27,11 +27,6 @@ fn labels<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     lines.map(|line| line.split_once(": ").map_or(line, |(label, _)| label)).collect()
 }
 
-pub fn metric(server: &Server, key: &str) -> Option<String> {
-    let prefix = format!("zk_{key}\t");
-    server.ask("mntr").lines().find_map(|line| Some(line.strip_prefix(&prefix)?.into()))
-}
-
 fn every_way_of_ending_a_probe_gets_the_whole_answer(cores: Cores) {
     let server = Server::standalone(cores, "");
     let answers = [
@@ -79,7 +74,7 @@ fn monitors_find_each_line_in_its_place() {
         outstanding_requests approximate_data_size open_file_descriptor_count \
         max_file_descriptor_count";
     for key in read_by_exporters.split(' ') {
-        assert!(metric(&server, key).is_some_and(|value| value.parse::<f64>().is_ok()), "{key}");
+        assert!(server.metric(key).is_some_and(|value| value.parse::<f64>().is_ok()), "{key}");
     }
 }
 
@@ -99,7 +94,7 @@ fn the_counts_cover_every_core(cores: Cores) {
         // The probe's own connection counts.
         ("num_alive_connections", "5"),
     ] {
-        wait_until(key, || metric(&server, key).as_deref() == Some(value));
+        wait_until(key, || server.metric(key).as_deref() == Some(value));
     }
     let stat = server.ask("stat");
     for client in clients {
@@ -168,7 +163,7 @@ fn a_node_with_any_name_gives_a_key_that_collectors_accept() {
     let mut client = server.connect();
     client.call(create("/a b=é", b"")).ok();
     client.call(set("/a b=é", b"")).ok();
-    assert_eq!(metric(&server, "cnt_a.20b.3d.c3.a9_write_per_namespace").as_deref(), Some("1"));
+    assert_eq!(server.metric("cnt_a.20b.3d.c3.a9_write_per_namespace").as_deref(), Some("1"));
 }
 
 #[test]

@@ -1,37 +1,14 @@
 //! `zabra inspect` and `zabra salvage`, on files that servers wrote.
 
 use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
 
 use serde_json::{Value, json};
 use zabra_engine::store::BLOCK;
-use zabra_proto::jute::List;
-use zabra_proto::{Acl, Identity, Op, Zxid};
+use zabra_proto::{Zxid, perms};
 
 use crate::harness::*;
 
-/// Runs a command beside a server's `zoo.cfg`. Returns its exit code and all that it printed.
-fn zabra(server: &Server, command: &str) -> (i32, String) {
-    let mut zabra = Command::new(ZABRA);
-    let output = zabra.args(command.split(' ')).current_dir(server.path("")).output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    (output.status.code().unwrap(), text)
-}
-
-#[track_caller]
-pub fn expect(server: &Server, command: &str, code: i32, parts: &[&str]) -> String {
-    let (exit, text) = zabra(server, command);
-    assert_eq!(exit, code, "{text}");
-    assert_mentions(&text, parts);
-    text
-}
-
-fn contents(server: &Server) -> Vec<(PathBuf, Vec<u8>)> {
-    let dirs = ["data/zabra", "log/zabra"].map(|dir| fs::read_dir(server.path(dir)).unwrap());
-    let files = dirs.into_iter().flatten().map(|entry| entry.unwrap().path());
-    files.map(|file| (file.clone(), fs::read(file).unwrap())).collect()
-}
+const FOLDERS: &[&str] = &["data/zabra", "log/zabra"];
 
 /// Creates `/a`, `/b` and `/c`, each in a batch of its own, and returns their zxids.
 fn write_three(server: &Server) -> [Zxid; 3] {
@@ -40,18 +17,6 @@ fn write_three(server: &Server) -> [Zxid; 3] {
         client.call(create(path, format!("value of {path}").as_bytes())).ok();
         client.call(exists(path)).stat().czxid
     })
-}
-
-/// Flips a bit of the log where it holds `text`.
-fn rot(server: &Server, text: &str) {
-    for file in server.segments() {
-        let mut bytes = fs::read(&file).unwrap();
-        if let Some(at) = bytes.windows(text.len()).position(|window| window == text.as_bytes()) {
-            bytes[at] ^= 1;
-            return fs::write(file, bytes).unwrap();
-        }
-    }
-    panic!("the log lacks {text}");
 }
 
 fn salvage(server: &mut Server, parts: &[&str]) {
@@ -63,18 +28,16 @@ fn salvage(server: &mut Server, parts: &[&str]) {
 fn a_dump_shows_clients_text_as_text_and_no_secret() {
     const HOSTILE: &str = "\x1b[2J\nstarts \"\u{9b}\u{202e}😀";
     let mut server = Server::standalone(Cores::OneThread, "snapCount=4");
-    let (mut client, mut buffer) = (server.connect(), Vec::new());
-    let who = Identity { scheme: b"digest", id: b"me:thehash" };
-    let acl = List::build(&mut buffer, [Acl { perms: 3, who }]);
+    let mut client = server.connect();
     client.call(multi([create("/text", HOSTILE.as_bytes()), create("/bytes", b"\xff\0")])).ok();
-    client.call(Op::SetAcl { path: b"/text", acl, version: -1 }).ok();
+    client.call(set_acl("/text", &[("digest", "me:thehash", perms::READ | perms::WRITE)])).ok();
     let snapshots = server.snapshots().len();
     wait_until("a snapshot with it all", || {
         client.call(set("/", b"")).ok();
         server.snapshots().len() > snapshots + 1
     });
     server.stop();
-    let before = contents(&server);
+    let before = server.contents(FOLDERS);
 
     let escaped = r#"acl=["digest:me:x:rw"] data="\u{1b}[2J\nstarts \"\u{9b}\u{202e}😀""#;
     let text = expect(&server, "inspect zoo.cfg --dump", 0, &[escaped, r#"data="\xff\0""#]);
@@ -93,7 +56,7 @@ fn a_dump_shows_clients_text_as_text_and_no_secret() {
     assert_eq!(find("path", "/bytes")["data"], json!({"hex": "ff00"}));
     assert_eq!(find("type", "session")["id"], client.session.id.to_string());
     assert_eq!(find("type", "starts")["last"], find("type", "txn")["zxid"]);
-    assert!(contents(&server) == before);
+    assert!(server.contents(FOLDERS) == before);
 }
 
 #[test]
@@ -112,7 +75,7 @@ fn the_exit_code_tells_how_bad_it_is() {
     server.snapshots().iter().for_each(|file| fs::write(file, "rot").unwrap());
     expect(&server, "inspect zoo.cfg", 1, &["damage file=\"data/zabra/snapshot-", "starts last="]);
 
-    rot(&server, "value of /b");
+    server.rot("value of /b");
     let place = format!("after={a} last={b}");
     expect(&server, "inspect zoo.cfg", 3, &[&place, "refused reason="]);
     let aside = "data/zabra/damaged-7-log-0000000000000001";
@@ -125,9 +88,9 @@ fn a_salvaged_server_starts_with_the_prefix_and_reuses_no_zxid() {
     let mut server = Server::standalone(Cores::OneThread, "");
     let [a, b, c] = write_three(&server);
     server.stop();
-    rot(&server, "value of /b");
+    server.rot("value of /b");
     assert_eq!(server.refused_start().0, 3);
-    let before = contents(&server);
+    let before = server.contents(FOLDERS);
 
     let account = format!(
         "Gives up all after {a}, up to and including {c}:\n  after {a} up to {b}: unreadable\n  \
@@ -138,7 +101,7 @@ fn a_salvaged_server_starts_with_the_prefix_and_reuses_no_zxid() {
     assert!(!rest.contains("value of /a"));
     expect(&server, "salvage zoo.cfg --to data", 2, &["is not empty"]);
     salvage(&mut server, &[&account]);
-    assert!(contents(&server) == before);
+    assert!(server.contents(FOLDERS) == before);
 
     server.start();
     let mut client = server.resume(Session { last_zxid: c, ..Session::NEW }).unwrap();
@@ -176,7 +139,7 @@ fn with_a_damaged_majority() -> Cluster {
         wait_until("its log to have it all", || member.has_logged("value of /c"));
     }
     cluster.members.iter_mut().for_each(Server::stop);
-    cluster.members[..2].iter().for_each(|member| rot(member, "value of /b"));
+    cluster.members[..2].iter().for_each(|member| member.rot("value of /b"));
     cluster
 }
 

@@ -7,12 +7,7 @@ use crate::harness::*;
 const PRECIOUS: [u8; 64] = [b'w'; 64];
 
 fn flip_a_bit_of_the_write(server: &Server) {
-    let damaged = server.segments().into_iter().any(|file| {
-        let mut bytes = fs::read(&file).unwrap();
-        let offset = bytes.windows(PRECIOUS.len()).position(|window| window == PRECIOUS);
-        offset.inspect(|&offset| bytes[offset] ^= 1).is_some() && fs::write(file, bytes).is_ok()
-    });
-    assert!(damaged, "the write is in no segment");
+    server.rot(PRECIOUS);
 }
 
 fn spoil_the_promise(server: &Server) {

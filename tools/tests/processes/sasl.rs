@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use zabra_proto::ErrorCode::{self, AuthFailed, NoAuth, SessionClosedRequireAuth};
-use zabra_proto::jute::{List, Reader};
-use zabra_proto::{Acl, Identity, Op, Password, Read, Request, SessionId, perms};
+use zabra_proto::jute::Reader;
+use zabra_proto::{Identity, Password, Read, Request, SessionId, perms};
 use zabra_sasl::{ClientLogin, Initiator, Jaas, MAX_TOKEN};
 
 use crate::harness::*;
@@ -17,7 +17,6 @@ on_both_layouts!(
     what_is_sent_behind_a_good_login_runs_as_that_user,
 );
 
-const BAD_CONFIG: i32 = 2;
 const DIGEST: &str = "org.apache.zookeeper.server.auth.DigestLoginModule required";
 const REQUIRED: &str = "sessionRequireClientSASLAuth=true";
 
@@ -88,11 +87,8 @@ fn sasl_ids(client: &mut Client) -> Vec<String> {
 
 /// Makes a node that is open only to this identity.
 fn create_for(client: &mut Client, path: &str, scheme: &str, id: &str) {
-    let who = Identity { scheme: scheme.as_bytes(), id: id.as_bytes() };
-    let mut buffer = Vec::new();
-    let acl = List::build(&mut buffer, [Acl { perms: perms::ALL, who }]);
     client.call(create(path, b"")).ok();
-    client.call(Op::SetAcl { path: path.as_bytes(), acl, version: -1 }).ok();
+    client.call(set_acl(path, &[(scheme, id, perms::ALL)])).ok();
 }
 
 fn an_acl_admits_only_the_user_that_it_names(cores: Cores) {

@@ -2,12 +2,9 @@
 //! `tools/interop` has the tests with those of real servers.
 
 use std::fs;
-use std::path::PathBuf;
 
 use crate::harness::*;
-use crate::inspect::expect;
 
-const BAD_DATA: i32 = 3;
 const THEIRS: &str = "data/version-2";
 
 /// Stops `source`, and gives `heir` its history as ZooKeeper's.
@@ -26,13 +23,6 @@ fn heir() -> Server {
     heir
 }
 
-fn originals(server: &Server) -> Vec<(PathBuf, Vec<u8>)> {
-    let files = fs::read_dir(server.path(THEIRS)).unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> = files.map(|file| (file.clone(), fs::read(file).unwrap())).collect();
-    files.sort();
-    files
-}
-
 fn remove(server: &Server, folders: &[&str]) {
     folders.iter().for_each(|folder| fs::remove_dir_all(server.path(folder)).unwrap());
 }
@@ -40,7 +30,7 @@ fn remove(server: &Server, folders: &[&str]) {
 #[test]
 fn the_data_is_converted_once_and_the_originals_stay() {
     let mut server = heir();
-    let before = originals(&server);
+    let before = server.contents(&[THEIRS]);
     let parts = ["snapshot.1000", "node path=\"/old\"", "converts", "digest=matches"];
     expect(&server, "inspect zoo.cfg --dump", 0, &parts);
     server.start();
@@ -51,7 +41,7 @@ fn the_data_is_converted_once_and_the_originals_stay() {
     server.kill();
     server.start();
     assert!(server.connect().sees("/new"));
-    assert_eq!(originals(&server), before);
+    assert_eq!(server.contents(&[THEIRS]), before);
 
     server.stop();
     remove(&server, &[THEIRS]);

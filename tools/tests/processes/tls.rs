@@ -77,10 +77,6 @@ fn shell(address: SocketAddr) -> Command {
     command
 }
 
-fn printed(output: Output) -> String {
-    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
-}
-
 fn dial(address: SocketAddr) -> TcpStream {
     Wire::open(address).unwrap().socket().try_clone().unwrap()
 }

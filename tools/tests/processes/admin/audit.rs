@@ -4,7 +4,6 @@ use std::fs;
 
 use zabra_proto::{Request, perms};
 
-use super::privileged::set_acl;
 use crate::harness::*;
 
 const FILE: &str = "zookeeper_audit.log";
@@ -30,7 +29,7 @@ fn every_write_has_its_line_between_the_start_and_the_stop() {
     client.call(delete("/missing"));
     client.call(multi([create_ephemeral("/e"), set("/e", b"private")]));
     client.call(multi([set("/e", b""), delete("/missing")]));
-    set_acl(&mut client, "/e", &[("digest", "bob:privateHash", perms::READ | perms::ADMIN)]);
+    client.call(set_acl("/e", &[("digest", "bob:privateHash", perms::READ | perms::ADMIN)])).ok();
     client.call(close_session()).ok();
     server.stop();
 

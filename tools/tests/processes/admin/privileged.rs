@@ -1,7 +1,6 @@
 //! The commands that need every permission on `/`, and HTTPS.
 
-use zabra_proto::jute::{Put, Reader};
-use zabra_proto::{Acl, Identity, Op, perms};
+use zabra_proto::perms;
 use zabra_tls::Endpoint;
 use zabra_tls::testing::{Authority, LOOPBACK, Stores};
 
@@ -16,18 +15,6 @@ const NO_RATE_LIMIT: &str = "admin.rateLimiterIntervalInMS=0";
 /// The id of `admin:admin`.
 const ADMIN: &str = "admin:x1nq8J5GOJVPY6zgzhtTtA9izLc=";
 
-/// Each entry is a scheme, an id and permissions.
-pub fn set_acl(client: &mut Client, path: &str, entries: &[(&str, &str, i32)]) {
-    let entries = entries.iter().map(|&(scheme, id, perms)| Acl {
-        perms,
-        who: Identity { scheme: scheme.as_bytes(), id: id.as_bytes() },
-    });
-    let mut encoded = Vec::new();
-    encoded.put(entries.collect::<Vec<_>>());
-    let acl = Reader::new(&encoded).get().unwrap();
-    client.call(Op::SetAcl { path: path.as_bytes(), acl, version: -1 }).ok();
-}
-
 #[track_caller]
 fn assert_refused(admin: Site, headers: &str, status: u16) {
     for command in [SNAPSHOT, RESTORE, HAND_OVER] {
@@ -41,10 +28,10 @@ fn every_single_permission_is_needed() {
     let (mut client, login) = (server.connect(), "Authorization: digest admin:admin");
     let keeper = ("ip", "127.0.0.1", perms::ADMIN);
     for lacking in [perms::READ, perms::WRITE, perms::CREATE, perms::DELETE, perms::ADMIN] {
-        set_acl(&mut client, "/", &[keeper, ("digest", ADMIN, perms::ALL & !lacking)]);
+        client.call(set_acl("/", &[keeper, ("digest", ADMIN, perms::ALL & !lacking)])).ok();
         assert_refused(admin, login, 403);
     }
-    set_acl(&mut client, "/", &[("digest", ADMIN, perms::ALL)]);
+    client.call(set_acl("/", &[("digest", ADMIN, perms::ALL)])).ok();
     for claim in ["", "Authorization: digest", "Authorization: x509", "Authorization: super"] {
         assert_refused(admin, claim, 401);
     }
@@ -57,7 +44,7 @@ fn every_single_permission_is_needed() {
 #[test]
 fn a_forwarded_address_counts_only_if_the_operator_says_so() {
     let (mut server, admin) = with_admin(Cores::OneThread, "");
-    set_acl(&mut server.connect(), "/", &[("ip", "192.0.2.7", perms::ALL)]);
+    server.connect().call(set_acl("/", &[("ip", "192.0.2.7", perms::ALL)])).ok();
     let forwarded = format!("{BY_ADDRESS}\nX-Forwarded-For: 192.0.2.7, 192.0.2.8");
     assert_refused(admin, &forwarded, 403);
     assert_refused(admin, "Authorization: ip 192.0.2.7", 403);
@@ -194,7 +181,7 @@ fn a_unified_port_takes_both_and_a_certificate_authorises() {
         + "admin.portUnification=true\nadmin.needClientAuth=true\n"
         + "authProvider.x509=org.apache.zookeeper.server.auth.X509AuthenticationProvider";
     let (server, admin) = with_admin(Cores::OneThread, &config);
-    set_acl(&mut server.connect(), "/", &[("x509", "CN=operator", perms::ALL)]);
+    server.connect().call(set_acl("/", &[("x509", "CN=operator", perms::ALL)])).ok();
 
     assert_eq!(admin.get("/commands/ruok").header("strict-transport-security"), None);
     assert_refused(admin, "Authorization: x509 CN=operator", 401);

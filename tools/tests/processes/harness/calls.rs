@@ -1,8 +1,9 @@
 //! Short ways to write requests and to read replies.
 
-use zabra_proto::jute::{Reader, Record};
+use zabra_proto::jute::{List, Put, Reader, Record};
 use zabra_proto::{
-    CreateMode, ErrorCode, Multi, MultiHeader, Op, OpCode, Read, ReadOp, Request, Stat, Write,
+    Acl, CreateMode, ErrorCode, Identity, Multi, MultiHeader, Op, OpCode, Read, ReadOp, Request,
+    Stat, Write, frame,
 };
 
 /// An encoded request frame, still without its xid.
@@ -48,6 +49,17 @@ pub fn set_if<'a>(path: &'a str, data: &'a [u8], version: i32) -> Op<'a> {
     Op::SetData { path: path.as_bytes(), data: Some(data), version }
 }
 
+/// Each entry is a scheme, an id and permissions.
+pub fn set_acl(path: &str, entries: &[(&str, &str, i32)]) -> Call {
+    let entries = entries.iter().map(|&(scheme, id, perms)| Acl {
+        perms,
+        who: Identity { scheme: scheme.as_bytes(), id: id.as_bytes() },
+    });
+    let mut buffer = Vec::new();
+    let acl = List::build(&mut buffer, entries);
+    Op::SetAcl { path: path.as_bytes(), acl, version: -1 }.into()
+}
+
 pub fn delete(path: &str) -> Op<'_> {
     Op::Delete { path: path.as_bytes(), version: -1 }
 }
@@ -83,6 +95,13 @@ pub fn sync() -> Call {
 
 pub fn close_session() -> Call {
     Request::Write(Write::CloseSession).into()
+}
+
+/// Any opcode with any body.
+pub fn raw(opcode: i32, body: &[u8]) -> Call {
+    let mut bytes = Vec::new();
+    frame::write(&mut bytes, |out| out.put(0i32).put(opcode).extend_from_slice(body));
+    Call(bytes)
 }
 
 /// A number as node data, which [`Reply::number`] reads back.

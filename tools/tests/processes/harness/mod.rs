@@ -3,6 +3,8 @@
 mod calls;
 mod client;
 mod cluster;
+mod command;
+mod files;
 mod ledger;
 mod load;
 mod ports;
@@ -13,10 +15,11 @@ use std::time::{Duration, Instant};
 pub use calls::*;
 pub use client::{Client, Closed, Session, Wire, handshake_frame};
 pub use cluster::Cluster;
+pub use command::{BAD_CONFIG, BAD_DATA, ZABRA, expect, printed};
 pub use ledger::Ledger;
 pub use load::{Worker, alongside};
 pub use ports::Ports;
-pub use server::{Cores, Server, ZABRA};
+pub use server::{Cores, Server};
 
 /// How long anything may take. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);

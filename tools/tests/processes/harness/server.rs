@@ -9,9 +9,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tempfile::TempDir;
 
-use super::{Client, Ports, Session, Wire, wait_for, wait_until};
-
-pub const ZABRA: &str = env!("CARGO_BIN_EXE_zabra");
+use super::{Client, Ports, Session, Wire, ZABRA, wait_for, wait_until};
 
 /// Short ticks and small segments keep tests quick, and long limits keep a busy machine from
 /// causing elections.
@@ -192,6 +190,12 @@ impl Server {
         self.ask("srvr").lines().find_map(|line| Some(line.strip_prefix(&prefix)?.into()))
     }
 
+    /// One value of `mntr`, named without its `zk_`.
+    pub fn metric(&self, key: &str) -> Option<String> {
+        let prefix = format!("zk_{key}\t");
+        self.ask("mntr").lines().find_map(|line| Some(line.strip_prefix(&prefix)?.into()))
+    }
+
     pub fn mode(&self) -> Option<String> {
         self.srvr("Mode")
     }
@@ -199,29 +203,6 @@ impl Server {
     /// What the process has written to standard error, over all its starts.
     pub fn output(&self) -> String {
         fs::read_to_string(self.path("output")).unwrap_or_default()
-    }
-
-    pub fn snapshots(&self) -> Vec<PathBuf> {
-        self.files("data/zabra", "snapshot-")
-    }
-
-    pub fn segments(&self) -> Vec<PathBuf> {
-        self.files("log/zabra", "log-")
-    }
-
-    pub fn has_logged(&self, text: &str) -> bool {
-        let mut segments = self.segments().into_iter().flat_map(fs::read);
-        segments.any(|bytes| bytes.windows(text.len()).any(|window| window == text.as_bytes()))
-    }
-
-    /// In order of name, and without temporary files.
-    fn files(&self, dir: &str, prefix: &str) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.path(dir)).into_iter().flatten().flatten();
-        let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
-        let mut files: Vec<PathBuf> = named.map(|entry| entry.path()).collect();
-        files.retain(|file| file.extension().is_none());
-        files.sort();
-        files
     }
 }
 
