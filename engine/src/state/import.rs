@@ -6,13 +6,20 @@ use zabra_proto::{SessionId, Zxid, path};
 use super::descendants::counting_ancestors;
 use super::hidden::{self, Session};
 use super::{FIXED_NODES, State, quota};
-use crate::snapshot::SnapshotJob;
+use crate::snapshot::{SnapshotJob, WriteError};
 use crate::tree::{Body, Conflict, Lifetime, Meta};
 
 /// All of an import is the first version of its key.
 const AT: Zxid = Zxid::ZERO;
-/// New session ids begin this far past the live ones, and so past those that have been closed.
+/// More than can have been used unseen: by sessions that had closed before an import, or that open
+/// while a restored state is made ready.
 const SESSION_IDS_SKIPPED: u64 = 1 << 32;
+
+/// Where session ids can safely go on from, given the last that is known without its top byte.
+pub(super) fn session_count_past(last: u64) -> u64 {
+    // Bit 40 keeps an id apart from the owner field of containers and TTL nodes.
+    (last + SESSION_IDS_SKIPPED) | 1 << 40
+}
 
 impl State {
     /// A committed state at `zxid` that belongs to no ensemble yet.
@@ -46,8 +53,7 @@ impl State {
     }
 
     fn import_session(&mut self, session: Session) -> Result<(), Conflict> {
-        // Bit 40 is set for the same reason as in a first id.
-        let count = ((session.id.0 << 8 >> 8) + SESSION_IDS_SKIPPED) | 1 << 40;
+        let count = session_count_past(session.id.0 << 8 >> 8);
         if count < (1 << 56) - SESSION_IDS_SKIPPED {
             self.facts.last_session = self.facts.last_session.max(count);
         }
@@ -118,6 +124,12 @@ impl State {
         self.freeze();
         self.settle();
         self.snapshot_job().expect("all is committed, and there are no readers")
+    }
+
+    /// The snapshot file of a small state, or of one that is not on a hot core.
+    pub fn into_snapshot_file(self, hash_key: [u8; 16]) -> Result<Vec<u8>, WriteError> {
+        let mut file = Vec::new();
+        self.into_snapshot_job().write(hash_key, &mut file).map(|()| file)
     }
 
     /// The ensemble's id as of the last commit. Zero if no leader has confirmed this state yet.

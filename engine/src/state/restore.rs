@@ -2,12 +2,9 @@
 
 use zabra_proto::Zxid;
 
+use super::import::session_count_past;
 use super::{CONFIG_NODE, History, State, hidden};
-use crate::snapshot::WriteError;
 use crate::tree::{Body, Meta};
-
-/// Sessions go on being opened while a restored state is made ready.
-const SESSION_IDS_SKIPPED: u64 = 1 << 32;
 
 /// What a restored state takes over from the one that it replaces.
 #[derive(Clone, Debug)]
@@ -29,12 +26,6 @@ impl State {
             last_session: self.facts.last_session,
         }
     }
-
-    /// The snapshot file of a small state, or of one that is not on a hot core.
-    pub fn into_snapshot_file(self, hash_key: [u8; 16]) -> Result<Vec<u8>, WriteError> {
-        let mut file = Vec::new();
-        self.into_snapshot_job().write(hash_key, &mut file).map(|()| file)
-    }
 }
 
 impl RestorePoint {
@@ -51,9 +42,7 @@ impl RestorePoint {
         assert!(facts.zxid.epoch() < self.zxid.epoch(), "zxids must go on rising");
         facts.zxid = self.zxid;
         if self.last_session != 0 {
-            // Bit 40 is set for the same reason as in a first id.
-            let unused = (self.last_session + SESSION_IDS_SKIPPED) | 1 << 40;
-            facts.last_session = facts.last_session.max(unused);
+            facts.last_session = facts.last_session.max(session_count_past(self.last_session));
         }
         serials.clear();
         tree.store(self.zxid, hidden::HISTORY, self.history.clone()).expect("every tree has one");
