@@ -54,6 +54,12 @@ impl<D: Disk> Store<D> {
         }
     }
 
+    /// Ends the set-up of new directories. The identity in `dataDir` marks it as complete.
+    pub(super) fn write_identities(&self, promise: Promise) -> Result<(), StoreError> {
+        self.write_identity(&self.log_dir, Promise::BLANK)?;
+        self.write_identity(&self.data_dir, promise)
+    }
+
     pub(super) fn write_identity(&self, dir: &Path, promise: Promise) -> Result<(), StoreError> {
         let mut bytes = Vec::new();
         let Store { salt, least_segment_size, .. } = *self;

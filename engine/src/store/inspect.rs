@@ -10,7 +10,6 @@ use zabra_proto::jute::Reader;
 
 use super::segment::{Batches, Header, Place, padded};
 use super::{BLOCK, Disk, LogSettings, Promise, Recovered, SnapshotName, Store, StoreError, names};
-use crate::snapshot::SnapshotError;
 use crate::state::State;
 use crate::txn::Batch;
 
@@ -137,8 +136,7 @@ impl<D: Disk + Clone> Inspector<D> {
     }
 
     pub fn snapshot(&self, file: &Path) -> Result<State, StoreError> {
-        let bad = StoreError::BadSnapshot { file: file.into(), source: SnapshotError::BadTrailer };
-        State::from_snapshot(self.store.open_snapshot(file)?).or(Err(bad))
+        self.store.load_state(file)
     }
 
     /// Reads `file` as segment `number`. Without an identity, its own first header gives the salt.

@@ -44,6 +44,11 @@ pub struct Store<D> {
 }
 
 impl<D: Disk> Store<D> {
+    fn unopened(disk: D, dirs: [PathBuf; 2], settings: LogSettings, salt: u64) -> Self {
+        let ([data_dir, log_dir], segment_size) = (dirs, settings.segment_size);
+        Store { disk, data_dir, log_dir, salt, segment_size, least_segment_size: segment_size }
+    }
+
     pub fn segment_path(&self, segment: u64) -> PathBuf {
         self.log_dir.join(names::segment(segment))
     }

@@ -13,7 +13,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use zabra_proto::Zxid;
 
@@ -26,6 +26,7 @@ use crate::txn::Batch;
 
 pub(super) const FIRST_SEGMENT: u64 = 1;
 
+/// The zxid of the newest snapshot and what is wrong with it, if it cannot be used.
 type Skipped = Option<(Zxid, StoreError)>;
 
 pub struct Recovered {
@@ -81,11 +82,6 @@ impl<D: Disk> Store<D> {
         ))
     }
 
-    pub(super) fn unopened(disk: D, dirs: [PathBuf; 2], settings: LogSettings, salt: u64) -> Self {
-        let ([data_dir, log_dir], segment_size) = (dirs, settings.segment_size);
-        Store { disk, data_dir, log_dir, salt, segment_size, least_segment_size: segment_size }
-    }
-
     /// Makes sure that the directories belong together, or sets them up.
     fn identify(&mut self) -> Result<Promise, StoreError> {
         let missing = |dir: &PathBuf| StoreError::Missing { file: dir.join(names::IDENTITY) };
@@ -108,9 +104,7 @@ impl<D: Disk> Store<D> {
         for segment in [FIRST_SEGMENT, FIRST_SEGMENT + 1] {
             self.prepare(segment, false)?;
         }
-        // The one in `dataDir` comes last, and marks the set-up as complete.
-        self.write_identity(&self.log_dir, Promise::BLANK)?;
-        self.write_identity(&self.data_dir, promise)
+        self.write_identities(promise)
     }
 
     /// Whether there is more than an interrupted set-up can have left.
@@ -123,18 +117,12 @@ impl<D: Disk> Store<D> {
         Ok(!self.snapshots()?.is_empty())
     }
 
-    /// The newest snapshot that is intact, or else the empty state. If that is not the newest of
-    /// all, also the newest one's zxid and what is wrong with it.
+    /// The newest snapshot that is intact, or else the empty state.
     fn load_snapshot(&self) -> Result<(Option<SnapshotName>, State, Skipped), StoreError> {
         let mut skipped = None;
         for name in self.snapshots()?.into_iter().rev() {
             let file = self.snapshot_path(name);
-            let state = self.open_snapshot(&file).and_then(|snapshot| {
-                let state = State::from_snapshot(snapshot).ok();
-                let source = SnapshotError::BadTrailer;
-                state.ok_or(StoreError::BadSnapshot { file: file.clone(), source })
-            });
-            match state {
+            match self.load_state(&file) {
                 Ok(state) => return Ok((Some(name), state, skipped)),
                 Err(error) => {
                     tracing::warn!("{} is bad, so an older snapshot is tried", file.display());
@@ -143,6 +131,11 @@ impl<D: Disk> Store<D> {
             }
         }
         Ok((None, State::genesis(), skipped))
+    }
+
+    pub(super) fn load_state(&self, file: &Path) -> Result<State, StoreError> {
+        let bad = StoreError::BadSnapshot { file: file.into(), source: SnapshotError::BadTrailer };
+        State::from_snapshot(self.open_snapshot(file)?).or(Err(bad))
     }
 
     /// Reads the first header of each segment from `first` on. Also returns the blank ones.

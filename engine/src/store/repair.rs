@@ -46,13 +46,11 @@ impl<D: Disk> Store<D> {
                 let all = self.list(dir, |name| Some(name.to_owned()))?;
                 for name in all.iter().filter(|name| pick(name)) {
                     let (file, aside) = (dir.join(name), names::damaged(self.salt, name));
-                    // If so, an earlier attempt made this file, and then ran out of room.
-                    match all.contains(&aside) {
-                        true => self.remove(&file)?,
-                        false => self
-                            .disk
-                            .rename(&file, &dir.join(aside))
-                            .map_err(StoreError::io(&file))?,
+                    if all.contains(&aside) {
+                        // An earlier attempt made this file, and then ran out of room.
+                        self.remove(&file)?;
+                    } else {
+                        self.disk.rename(&file, &dir.join(aside)).map_err(StoreError::io(&file))?;
                     }
                 }
             }

@@ -204,8 +204,7 @@ impl Salvage {
         written.and_then(|()| store.disk.flush(&file)).map_err(StoreError::io(&file))?;
         store.prepare(FIRST_SEGMENT + 1, false)?;
 
-        store.write_identity(&store.log_dir, Promise::BLANK)?;
         let promise = Promise { epoch: self.epoch, blank_until: Zxid::new(self.epoch, 0) };
-        store.write_identity(&store.data_dir, promise)
+        store.write_identities(promise)
     }
 }
