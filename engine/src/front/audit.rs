@@ -70,11 +70,11 @@ impl Audit {
         let Some(write) = self.submitted.pop_front_if(|write| write.number == number) else {
             return;
         };
-        // The results of a failed multi are all errors, whose type is -1.
+        // The results of a failed multi are all errors.
         let has_failed = |results| {
             Reader::new(results)
                 .get()
-                .is_ok_and(|first: MultiHeader| first.kind == -1 && !first.done)
+                .is_ok_and(|first: MultiHeader| first.kind == MultiHeader::ERROR && !first.done)
         };
         if write.is_multi && outcome.reply.ok().is_none_or(has_failed) {
             return self.events.push(AuditEvent { operation: "multiOperation", ..write.author });

@@ -40,7 +40,7 @@ pub(super) enum Pending {
     /// Its frame is next in `deferred`. It is answered once the core's barrier `ticket` is
     /// confirmed, under the first `credentials` bytes of the connection's identities, or
     /// gets the `refusal`.
-    Local {
+    Deferred {
         ticket: u64,
         credentials: u32,
         refusal: Option<ErrorCode>,

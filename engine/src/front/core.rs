@@ -56,7 +56,7 @@ pub(super) struct Core {
     pub confirmed_ticket: u64,
     /// The connection and size of each unanswered submission. Outcomes come in this order.
     pub submitted: VecDeque<(ConnectionId, u32)>,
-    pub submitted_bytes: usize,
+    submitted_bytes: usize,
     /// The part of them that is in large writes.
     pub large_bytes: usize,
     /// The number of submissions before those.

@@ -21,7 +21,10 @@ impl Front {
         (self.core.now, self.core.turn) = (now, self.core.turn + 1);
         let mut mark = self.core.reader.load_mark();
         self.held_feed.extend(std::iter::from_fn(feed));
-        let is_due = |feed: &Feed, mark| !matches!(feed, Feed::Committed(outcomes) if outcomes.last_zxid() > Some(mark));
+        let is_due = |feed: &Feed, mark| match feed {
+            Feed::Committed(outcomes) => outcomes.last_zxid() <= Some(mark),
+            _ => true,
+        };
         while let Some(feed) = self.held_feed.pop_front_if(|feed| is_due(feed, mark)) {
             match feed {
                 Feed::Committed(outcomes) => self.show(&outcomes),
@@ -213,7 +216,7 @@ impl Core {
             }
             (Pending::Upgrade, Ok(_)) => {}
             (Pending::Upgrade, Err(_)) => self.close(connection),
-            (Pending::Local { .. }, _) => unreachable!("answered before the cursor moved"),
+            (Pending::Deferred { .. }, _) => unreachable!("answered before the cursor moved"),
         }
         self.answer_deferred(connection);
     }

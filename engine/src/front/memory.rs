@@ -13,7 +13,9 @@ use super::core::Core;
 use crate::Time;
 
 /// A connection that holds no more than this is neither counted nor dropped.
-pub(super) const ALLOWANCE: usize = 4 << 10;
+const ALLOWANCE: usize = 4 << 10;
+/// A client with more than this unread, in replies and events that could not wait, is dropped.
+const MAX_UNSENT: usize = 128 << 20;
 
 /// In bytes, for one core.
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +71,16 @@ impl Core {
             connection.progress_at = self.now;
         }
         self.buffered.estimate = self.buffered.estimate - before + size;
+    }
+
+    #[inline]
+    pub fn limit_unsent(&mut self, connection: &mut Connection) {
+        if connection.outbox.private_size() > MAX_UNSENT {
+            self.abandon(
+                connection,
+                format_args!("it has left over {} MiB of replies unread", MAX_UNSENT >> 20),
+            );
+        }
     }
 
     /// Whether replies should be taken in small parts, so that many fit.

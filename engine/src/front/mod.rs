@@ -13,6 +13,7 @@ mod complaints;
 mod connection;
 mod core;
 mod cursor;
+mod deferred;
 mod handshake;
 mod leases;
 mod listings;

@@ -16,7 +16,7 @@ use crate::access::{self, Credentials};
 use crate::tree::{Node, View};
 
 /// A multiRead's reply is built whole, so a short request could otherwise ask for gigabytes.
-pub const MAX_MULTI_READ_REPLY: usize = 64 << 20;
+const MAX_MULTI_READ_REPLY: usize = 64 << 20;
 
 /// The same for the ACLs that it or a setWatches goes through, in bytes.
 const MAX_ACL_WORK: usize = 32 << 20;
@@ -136,17 +136,15 @@ impl<'a> Reading<'a> {
                 self.outbox.reply(xid, zxid, |out| _ = out.put(0i32));
             }
             Read::CheckWatches { path, kind } => {
-                self.watches
-                    .contains(self.connection, path, kinds(kind)?)
-                    .then_some(())
-                    .ok_or(NoWatcher)?;
+                if !self.watches.contains(self.connection, path, kinds(kind)?) {
+                    return Err(NoWatcher);
+                }
                 self.outbox.reply(xid, zxid, |_| ());
             }
             Read::RemoveWatches { path, kind } => {
-                self.watches
-                    .remove(self.connection, path, kinds(kind)?)
-                    .then_some(())
-                    .ok_or(NoWatcher)?;
+                if !self.watches.remove(self.connection, path, kinds(kind)?) {
+                    return Err(NoWatcher);
+                }
                 self.outbox.reply(xid, zxid, |_| ());
             }
         }
@@ -276,8 +274,12 @@ fn put_children(view: View, path: &[u8], node: &Node, out: &mut Vec<u8>) {
 /// What the `type` of checkWatches and removeWatches stands for.
 fn kinds(code: i32) -> Result<Kinds, ErrorCode> {
     use watches::*;
-    [CHILD, DATA, ANY, PERSISTENT, RECURSIVE]
-        .get((code as usize).wrapping_sub(1))
-        .copied()
-        .ok_or(MarshallingError)
+    match code {
+        1 => Ok(CHILD),
+        2 => Ok(DATA),
+        3 => Ok(ANY),
+        4 => Ok(PERSISTENT),
+        5 => Ok(RECURSIVE),
+        _ => Err(MarshallingError),
+    }
 }

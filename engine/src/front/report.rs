@@ -136,7 +136,7 @@ impl Stats {
 
 impl Front {
     pub fn report(&mut self) -> Report {
-        let (core, stats) = (&self.core.settings, &mut self.core.stats);
+        let (settings, stats) = (&self.core.settings, &mut self.core.stats);
         let (mut received, mut responses) = (stats.requests, stats.responses);
         let connections = self.connections.iter().map(|connection| {
             stats.end_runs(&mut connection.tally);
@@ -147,7 +147,7 @@ impl Front {
         let connections = connections.collect();
         let [read_latency, update_latency] = stats.latencies.clone();
         let namespaces = stats.namespaces.iter().collect();
-        let mut shared = core.lobby.lock();
+        let mut shared = settings.lobby.lock();
         Report {
             received: received - self.frames_at_reset.0,
             sent: responses.count - self.frames_at_reset.1,

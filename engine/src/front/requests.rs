@@ -1,15 +1,12 @@
-//! Taking up a connection's requests, in order.
-//!
-//! A write is submitted at once, even behind unanswered reads. A read behind a write is deferred,
-//! and runs when the cursor has passed that write and before it reaches the next. So a stream that
-//! mixes both is answered as if each had waited for the one before, though none did.
+//! Taking up a connection's requests, in order. Those that must wait for their answer go to
+//! `writes.rs` or `deferred.rs`.
 
 use bytes::Buf;
 use zabra_proto::jute::{Put, Reader};
 use zabra_proto::{ErrorCode, OpCode, Request, RequestError, Write, Zxid, frame};
 
 use super::READ_AHEAD;
-use super::connection::{Connection, Pending, Phase};
+use super::connection::{Connection, Phase};
 use super::core::Core;
 use super::reads::Reading;
 use super::stats::Kind;
@@ -18,14 +15,12 @@ use crate::access::Credentials;
 use crate::submission::Reconfig;
 use crate::tree::PREFETCH_GROUP;
 
-/// A client with more than this unread, in replies and events that could not wait, is dropped.
-pub const MAX_UNSENT: usize = 128 << 20;
 /// After this many bytes of requests, a connection leaves the rest of the turn to the others.
-pub(super) const SHARE_OF_TURN: usize = 128 << 10;
+const SHARE_OF_TURN: usize = 128 << 10;
 /// A real one is 45 bytes long.
 const MAX_HANDSHAKE: usize = 4 << 10;
 /// The xid and the opcode.
-const REQUEST_HEADER: usize = 8;
+pub(super) const REQUEST_HEADER: usize = 8;
 
 impl Core {
     #[inline]
@@ -79,7 +74,7 @@ impl Core {
     }
 
     #[inline]
-    fn may_answer(&self, connection: &Connection) -> bool {
+    pub fn may_answer(&self, connection: &Connection) -> bool {
         self.is_available() && connection.is_vouched_for(self.now)
     }
 
@@ -160,7 +155,7 @@ impl Core {
     }
 
     /// Starts loading the nodes that the next few frames read. Returns how many frames that is.
-    fn prefetch(&self, mut frames: &[u8]) -> usize {
+    pub fn prefetch(&self, mut frames: &[u8]) -> usize {
         let mut count = 0;
         let bodies = std::iter::from_fn(|| frame::split(&mut frames, usize::MAX).ok().flatten());
         self.reader.view().prefetch(bodies.take(PREFETCH_GROUP).filter_map(|body| {
@@ -237,26 +232,6 @@ impl Core {
         }
     }
 
-    /// Answers with an error, in the request's turn.
-    fn refuse(&mut self, connection: &mut Connection, frame: &[u8], error: ErrorCode) {
-        self.defer(connection, &frame[..REQUEST_HEADER], 0, Some(error));
-        self.answer_deferred(connection);
-    }
-
-    #[inline]
-    fn defer(
-        &mut self,
-        connection: &mut Connection,
-        frame: &[u8],
-        ticket: u64,
-        refusal: Option<ErrorCode>,
-    ) {
-        connection.deferred.extend_from_slice(&(frame.len() as u32).to_be_bytes());
-        connection.deferred.extend_from_slice(frame);
-        let credentials = connection.credentials.len() as u32;
-        connection.pending.push_back((Pending::Local { ticket, credentials, refusal }, self.now));
-    }
-
     #[inline]
     pub fn note_answer(&mut self, connection: &mut Connection, kind: Kind, arrived: Time) {
         let tally = &mut connection.tally;
@@ -264,75 +239,9 @@ impl Core {
         self.stats.time(tally, kind, self.now - arrived);
     }
 
-    /// Answers the deferred requests at the head of the queue, as far as nothing holds them back.
-    #[inline]
-    pub fn answer_deferred(&mut self, connection: &mut Connection) {
-        while let Some(&(Pending::Local { ticket, .. }, _)) = connection.pending.front() {
-            if ticket > self.confirmed_ticket || connection.outbox.is_over_budget() {
-                return;
-            }
-            if !self.may_answer(connection) {
-                return self.hold(connection);
-            }
-            self.answer_next_deferred(connection);
-        }
-        if connection.phase == Phase::Draining {
-            self.drain(connection);
-        }
-    }
-
-    /// Answers everything before the connection's next write, which the cursor is about to pass.
-    ///
-    /// That write was committed after any sync before it was sent, which is all that a sync asks.
-    #[inline]
-    pub fn answer_all_deferred(&mut self, connection: &mut Connection) {
-        while let Some((Pending::Local { .. }, _)) = connection.pending.front() {
-            self.answer_next_deferred(connection);
-            self.limit_unsent(connection);
-        }
-    }
-
-    #[inline]
-    pub fn limit_unsent(&mut self, connection: &mut Connection) {
-        if connection.outbox.private_size() > MAX_UNSENT {
-            self.abandon(
-                connection,
-                format_args!("it has left over {} MiB of replies unread", MAX_UNSENT >> 20),
-            );
-        }
-    }
-
-    #[inline]
-    fn answer_next_deferred(&mut self, connection: &mut Connection) {
-        let Some((Pending::Local { credentials, refusal, .. }, arrived)) =
-            connection.pending.pop_front()
-        else {
-            return;
-        };
-        self.note_answer(connection, Kind::Read, arrived);
-        let mut deferred = std::mem::take(&mut connection.deferred);
-        if connection.prefetched == 0 {
-            connection.prefetched = self.prefetch(&deferred);
-        }
-        connection.prefetched -= 1;
-        let frame = frame::split(&mut &deferred[..], usize::MAX)
-            .ok()
-            .flatten()
-            .expect("it was deferred whole");
-        let (xid, opcode, body) = split_header(frame).expect("it had a header");
-        match refusal {
-            Some(error) => connection.outbox.error(xid, self.reader.cursor(), error),
-            None => {
-                self.answer(connection, xid, Request::decode(opcode, body), credentials as usize)
-            }
-        }
-        deferred.advance(4 + frame.len());
-        connection.deferred = deferred;
-    }
-
     /// Answers a request that needs nothing of the leader, or nothing more.
     #[inline(always)]
-    fn answer(
+    pub fn answer(
         &mut self,
         connection: &mut Connection,
         xid: i32,
@@ -399,7 +308,7 @@ fn needs_room(frame: &[u8]) -> bool {
 }
 
 #[inline]
-fn split_header(frame: &[u8]) -> Option<(i32, i32, &[u8])> {
+pub(super) fn split_header(frame: &[u8]) -> Option<(i32, i32, &[u8])> {
     let (header, body) = frame.split_at_checked(REQUEST_HEADER)?;
     let mut header = Reader::new(header);
     Some((header.get().ok()?, header.get().ok()?, body))

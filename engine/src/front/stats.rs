@@ -35,7 +35,7 @@ impl Spread {
     }
 
     #[inline]
-    pub fn record_many(&mut self, value: u64, count: u64) {
+    fn record_many(&mut self, value: u64, count: u64) {
         self.merge(Spread { count, total: value * count, min: value, max: value, last: value });
     }
 
