@@ -1,6 +1,6 @@
 //! Identities, and what access control lists allow them.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ahash::AHashSet;
 use subtle::ConstantTimeEq;
@@ -14,9 +14,9 @@ pub(crate) const SUPER: Identity = Identity { scheme: b"super", id: b"" };
 /// The scheme of a stand-in identity, which matches the `sasl` entry with its id and is not shown.
 pub(crate) const ANY_SASL_USER: &[u8] = b"any-sasl";
 /// Every check goes through all of them.
-pub const MAX_ACL_ENTRIES: usize = 4096;
+const MAX_ACL_ENTRIES: usize = 4096;
 /// `auth` entries multiply by the caller's identities, so the frame limit does not bound them.
-pub const MAX_ACL_GROWTH: usize = 128 << 10;
+const MAX_ACL_GROWTH: usize = 128 << 10;
 /// Credentials longer than this are looked up, and not searched for each entry.
 const FEW_CREDENTIALS: usize = 512;
 
@@ -124,7 +124,8 @@ pub fn stored(acl: AclList, caller: Credentials, schemes: Schemes) -> Result<Vec
         } else if is_valid(entry.who, schemes) {
             expanded.push(entry);
         }
-        if !(before + 1..=MAX_ACL_ENTRIES).contains(&expanded.len()) || growth > MAX_ACL_GROWTH {
+        let is_invalid = expanded.len() == before;
+        if is_invalid || expanded.len() > MAX_ACL_ENTRIES || growth > MAX_ACL_GROWTH {
             return Err(ErrorCode::InvalidAcl);
         }
     }
@@ -190,14 +191,8 @@ impl Subnet {
         let (address, bits) =
             text.split_once('/').map_or((text, None), |(address, bits)| (address, Some(bits)));
         let (address, width) = if address.contains(':') {
-            (
-                address
-                    .parse::<std::net::Ipv6Addr>()
-                    .ok()
-                    .filter(|_| !address.contains('.'))?
-                    .to_bits(),
-                128,
-            )
+            let parsed = address.parse::<Ipv6Addr>().ok().filter(|_| !address.contains('.'))?;
+            (parsed.to_bits(), 128)
         } else {
             // Unlike the standard parser, ZooKeeper allows leading zeros.
             let octets: Vec<u8> =

@@ -10,8 +10,8 @@ use zabra_proto::jute::Put;
 use crate::access::{ANY_SASL_USER, Credentials, SUPER};
 
 /// A connection's identities travel with each of its writes.
-pub const MAX_CREDENTIALS_SIZE: usize = 64 << 10;
-pub const MAX_IDENTITIES: usize = 256;
+const MAX_CREDENTIALS_SIZE: usize = 64 << 10;
+pub(crate) const MAX_IDENTITIES: usize = 256;
 
 /// The schemes that an ACL may name, besides `world` and `ip`.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,5 +1,7 @@
 //! The requests that change state, and so pass through the leader.
 
+use std::marker::PhantomData;
+
 use crate::jute::{Malformed, Put, Reader, Record};
 use crate::{AclList, MultiHeader, OpCode};
 
@@ -219,7 +221,7 @@ pub(crate) fn read_multi_opcode(reader: &mut Reader) -> Result<OpCode, Malformed
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Multi<'a, T> {
     ops: &'a [u8],
-    op: std::marker::PhantomData<T>,
+    op: PhantomData<T>,
 }
 
 impl<'a, T: Record<'a>> Multi<'a, T> {
@@ -230,7 +232,7 @@ impl<'a, T: Record<'a>> Multi<'a, T> {
     ) -> Self {
         buffer.clear();
         ops.into_iter().for_each(|op| op.write(buffer));
-        Multi { ops: buffer, op: std::marker::PhantomData }
+        Multi { ops: buffer, op: PhantomData }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = T> + use<'a, T> {
@@ -242,13 +244,13 @@ impl<'a, T: Record<'a>> Multi<'a, T> {
 impl<'a, T: Record<'a>> Record<'a> for Multi<'a, T> {
     fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         let ops = reader.span(|reader| {
-            while !{ *reader }.get::<MultiHeader>()?.done {
+            while !Reader::new(reader.rest()).get::<MultiHeader>()?.done {
                 T::read(reader)?;
             }
             Ok(())
         })?;
         reader.get::<MultiHeader>()?;
-        Ok(Multi { ops, op: std::marker::PhantomData })
+        Ok(Multi { ops, op: PhantomData })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
