@@ -196,7 +196,7 @@ impl Follower {
         }
         let may_serve = self.is_ready(member) && self.is_direct();
         self.relay.advance(member, may_serve);
-        if self.next_deadline(member).is_some_and(|deadline| member.now >= deadline) {
+        if self.gives_up_at(member).is_some_and(|at| member.now >= at) {
             member.hang_up(self.leader, "it sent nothing to catch up with for initLimit ticks");
         }
         Ok(())
@@ -237,8 +237,6 @@ impl Follower {
         member.commit(self.committed.min(member.journal.last()));
         if self.is_ready(member) {
             member.commit(self.offered.min(zxid));
-        }
-        if self.is_ready(member) {
             while let Some((first, submissions)) = member.origin.next_submissions() {
                 self.send(member, Body::Submit { first, submissions: Payload(submissions) });
             }
@@ -253,7 +251,7 @@ impl Follower {
         matches!(self.phase, Phase::Asked | Phase::Receiving(_))
     }
 
-    fn next_deadline(&self, member: &Member) -> Option<Time> {
+    fn gives_up_at(&self, member: &Member) -> Option<Time> {
         (!self.is_ready(member)).then_some(self.progress_at + member.settings.init_limit)
     }
 }

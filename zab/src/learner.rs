@@ -130,6 +130,11 @@ impl Learner {
         self.acked >= self.ready_at
     }
 
+    /// Whether it has caught up, and has the same state.
+    pub fn is_in_step(&self) -> bool {
+        self.is_synced() && !self.disputes
+    }
+
     /// The oldest segment that it has yet to be sent.
     pub fn needed_segment(&self, journal: &Journal) -> Option<u64> {
         let span = journal.log.span_after(self.sent)?;
@@ -192,7 +197,7 @@ impl Learner {
 
     /// Sends what the learner has room for. `marker` is the epoch's first zxid.
     pub fn advance(&mut self, member: &mut Member, marker: Zxid) {
-        if self.next_deadline(member).is_some_and(|deadline| member.now >= deadline) {
+        if self.gives_up_at(member).is_some_and(|at| member.now >= at) {
             return member.hang_up(self.id, "it has stopped making progress");
         }
         if !self.has_started() && self.awaits_round.is_none() {
@@ -306,7 +311,7 @@ impl Learner {
         proposal
     }
 
-    fn next_deadline(&self, member: &Member) -> Option<Time> {
+    fn gives_up_at(&self, member: &Member) -> Option<Time> {
         match self.is_synced() {
             true if self.unacked.is_empty() => None,
             true => Some(self.progress_at + member.settings.sync_limit),

@@ -23,6 +23,7 @@ mod message;
 mod meter;
 mod origin;
 mod peers;
+mod position;
 mod relay;
 mod replica;
 mod restore;
@@ -32,7 +33,8 @@ mod snapshots;
 mod summary;
 
 pub use interface::{Action, Clock, Fault, Input};
-pub use message::{Body, Channel, Message, Payload, Position, Stance, Status};
+pub use message::{Body, Channel, Message, Payload, Stance, Status};
+pub use position::Position;
 pub use replica::Replica;
 pub use restore::Restoration;
 pub use roster::Roster;

@@ -39,13 +39,12 @@ impl Peers {
 
     pub fn link_up(&mut self, peer: MemberId, now: Time) {
         self.link_down(peer);
-        let (status, told) = (None, None);
         self.links.push(Link {
             peer,
             heard_at: now,
-            status,
+            status: None,
             is_foreign: false,
-            told,
+            told: None,
             told_at: now,
             told_version: Zxid::ZERO,
         });

@@ -26,7 +26,7 @@ impl Leader {
     }
 
     pub fn hand_over(&mut self, member: &Member, to: MemberId) {
-        let is_fit = |one: &Learner| one.id == to && one.is_synced() && !one.disputes;
+        let is_fit = |one: &Learner| one.id == to && one.is_in_step();
         if to == member.settings.id || !self.is_taking_writes() {
             return;
         }
