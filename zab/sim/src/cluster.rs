@@ -93,12 +93,6 @@ impl Cluster {
 
     /// Starts every member on an empty disk.
     pub fn new(shape: Shape, seed: Seed) -> Cluster {
-        let mut cluster = Cluster::switched_off(shape, seed);
-        shape.members().for_each(|id| cluster.start(id));
-        cluster
-    }
-
-    pub fn switched_off(shape: Shape, seed: Seed) -> Cluster {
         if std::env::var_os("ZABRA_SIM_TRACE").is_some() {
             print_trace();
         }
@@ -117,6 +111,7 @@ impl Cluster {
             operator: Operator::default(),
         };
         shape.members().for_each(|id| cluster.provision(id));
+        shape.members().for_each(|id| cluster.start(id));
         cluster
     }
 

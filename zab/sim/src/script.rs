@@ -27,7 +27,7 @@ impl Cluster {
         self.stable_leader(committed).expect("it was just found")
     }
 
-    pub(crate) fn stable_leader(&self, committed: Zxid) -> Option<MemberId> {
+    fn stable_leader(&self, committed: Zxid) -> Option<MemberId> {
         let leader = self.leader()?;
         let is_well = |id| self.is_awake(id) && !self.machines[id].disk_hangs;
         let (epoch, mut serving) = (self.status(leader).epoch, Vec::new());

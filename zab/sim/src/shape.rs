@@ -176,7 +176,6 @@ impl Shape {
         front::Settings {
             max_frame: 1 << 20,
             outstanding_limit: self.outstanding_limit,
-            limits: front::Limits::default(),
             min_session_timeout: SHORT_SESSION_TIMEOUT / 2,
             max_session_timeout: SESSION_TIMEOUT,
             handshake_timeout: SESSION_TIMEOUT,

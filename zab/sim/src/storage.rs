@@ -46,10 +46,6 @@ impl Storage {
         &mut self.chores[if chore.is_slow() { Queue::Slow } else { Queue::Quick } as usize]
     }
 
-    fn is_writing(&self) -> bool {
-        self.write.is_some()
-    }
-
     /// The write in flight, and its file.
     pub fn take_write(&mut self) -> Option<(PathBuf, LogWrite)> {
         self.write.take().map(|write| (self.store.segment_path(write.segment), write))
@@ -57,7 +53,7 @@ impl Storage {
 
     fn has_work(&self, queue: Queue) -> bool {
         match queue {
-            Queue::Log => self.is_writing(),
+            Queue::Log => self.write.is_some(),
             _ => !self.chores[queue as usize].is_empty(),
         }
     }

@@ -115,16 +115,11 @@ impl Storm {
     fn fail_over(&mut self) {
         let Storm { cluster, random, .. } = self;
         let leader = cluster.run_until_stable();
-        let clients: Vec<_> = (1..=3)
-            .filter(|&id| id != leader)
-            .take(2)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .map(|id| cluster.connect_to(id))
-            .collect();
-        clients
-            .iter()
-            .for_each(|&id| cluster.set_habit(id, Habit::Busy(Duration::from_millis(10))));
+        let followers = (1..=3).filter(|&id| id != leader).take(2);
+        let clients: Vec<_> = followers.map(|id| cluster.connect_to(id)).collect();
+        for &client in &clients {
+            cluster.set_habit(client, Habit::Busy(Duration::from_millis(10)));
+        }
         cluster.run_events(random.u64(..300));
         let blows = [Cluster::kill, Cluster::terminate, Cluster::cut_power, Cluster::pause];
         pick(random, blows)(cluster, leader);

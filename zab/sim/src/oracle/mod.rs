@@ -60,7 +60,7 @@ impl Oracle {
     pub fn on_step(&mut self, id: MemberId, replica: &Replica, counts: &mut Counts) {
         for entry in self.ledger.on_step(id, replica, counts) {
             match entry {
-                Entry::Txn(txn) => self.on_committed(ledger::decode(&txn).0, counts),
+                Entry::Txn(txn) => self.on_committed(&txn, counts),
                 Entry::Restore(zxid) => {
                     counts[Count::Restores] += 1;
                     self.model.restore(zxid);
@@ -73,15 +73,14 @@ impl Oracle {
         }
     }
 
-    fn on_committed(&mut self, txn: Txn, counts: &mut Counts) {
-        let header = txn.header;
-        let change = txn.changes().next().and_then(Result::ok).expect("transactions decode");
+    fn on_committed(&mut self, txn: &[u8], counts: &mut Counts) {
+        let (Txn { header, .. }, change) = ledger::decode(txn);
         counts[Count::Transactions] += 1;
         match change {
             _ if header.xid > 0 => {
                 let is_stale = change == Change::Failed { error: ErrorCode::SessionMoved };
                 counts[Count::StaleWrites] += u64::from(is_stale);
-                self.on_write_committed(txn, is_stale);
+                self.on_write_committed(header, is_stale);
                 self.check_reconfig(header, change, counts);
             }
             Change::OpenSession { .. } => self.model.open_session(header.session),
@@ -97,7 +96,7 @@ impl Oracle {
         }
     }
 
-    fn on_write_committed(&mut self, Txn { header, .. }: Txn, is_stale: bool) {
+    fn on_write_committed(&mut self, header: Header, is_stale: bool) {
         let ticket = Ticket(header.xid);
         let Sent { call, session, follows, effect, .. } = self.sent(ticket);
         assert_eq!(*session, header.session, "{ticket:?} is committed for another session");
