@@ -7,7 +7,7 @@ use rkyv::rancor::{Failure, Infallible, Panic};
 use rkyv::ser::allocator::Arena;
 use rkyv::with::InlineAsBox;
 
-use crate::tree::{Meta, Node};
+use crate::tree::{LeafMeta, Meta, Node};
 
 #[derive(rkyv::Archive, rkyv::Serialize)]
 struct Full<'a> {
@@ -20,7 +20,7 @@ struct Full<'a> {
     meta: Meta,
 }
 
-/// Most nodes have never had a child, an owner or a new ACL, and take 40 bytes less this way.
+/// It takes 40 bytes less.
 #[derive(rkyv::Archive, rkyv::Serialize)]
 struct Leaf<'a> {
     #[rkyv(with = InlineAsBox)]
@@ -28,33 +28,6 @@ struct Leaf<'a> {
     #[rkyv(with = InlineAsBox)]
     key: &'a [u8],
     meta: LeafMeta,
-}
-
-#[derive(Clone, Copy, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
-struct LeafMeta {
-    czxid: u64,
-    mzxid: u64,
-    ctime: i64,
-    mtime: i64,
-    version: i32,
-    data_length: i32,
-    body_hash: u32,
-}
-
-impl LeafMeta {
-    /// `None` if that would lose anything.
-    fn of(meta: Meta) -> Option<LeafMeta> {
-        let Meta { czxid, mzxid, ctime, mtime, version, data_length, body_hash, .. } = meta;
-        let leaf = LeafMeta { czxid, mzxid, ctime, mtime, version, data_length, body_hash };
-        (leaf.expand() == meta).then_some(leaf)
-    }
-
-    #[inline]
-    fn expand(self) -> Meta {
-        let LeafMeta { czxid, mzxid, ctime, mtime, version, data_length, body_hash } = self;
-        let rest = Meta { pzxid: czxid, ..Meta::default() };
-        Meta { czxid, mzxid, ctime, mtime, version, data_length, body_hash, ..rest }
-    }
 }
 
 /// Where a record ends in the file, and which of the two forms it has.

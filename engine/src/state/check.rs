@@ -122,6 +122,9 @@ impl State {
         caller.needs(perms::CREATE, &parent)?;
         let sequence = parent.meta.cversion;
         if mode.is_sequential() {
+            // Such names come in runs, and no request shows the next one in time.
+            let next = with_sequence(path, sequence.saturating_add(1), &mut scratch.path);
+            self.head().prefetch_absence(next);
             path = with_sequence(path, sequence, &mut scratch.path);
         }
         require(path::is_valid(path), BadArguments)?;

@@ -8,7 +8,7 @@ use memmap2::{Advice, MmapMut};
 use super::cache::{CACHE_LINE, prefetch};
 
 /// The alignment of every block, and the step between size classes.
-const GRAIN: usize = 16;
+const GRAIN: usize = 8;
 /// Blocks up to this size can be freed.
 pub const MAX_REUSABLE: usize = 2048;
 const FIRST_CHUNK: usize = 64 << 10;
@@ -81,6 +81,8 @@ impl Arena {
             _ = chunk.advise(Advice::HugePage);
         }
         self.next = NonNull::new(chunk.as_mut_ptr()).expect("a mapping is never null");
+        // An entry reaches the key behind it by address.
+        self.next.expose_provenance();
         self.left = size;
         self.mapped += size;
         self.memory.0.lock().expect("nothing panics under this lock").push(chunk);

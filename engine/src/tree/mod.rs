@@ -22,6 +22,7 @@ mod table;
 pub(crate) mod testing;
 #[cfg(all(test, not(loom)))]
 mod tests;
+mod version;
 mod view;
 mod writer;
 
@@ -30,12 +31,13 @@ use std::sync::Arc;
 use zabra_proto::{Zxid, record};
 
 pub use candidates::Candidates;
-pub(crate) use node::{KeyHash, body_hash};
+pub(crate) use node::{KeyHash, LeafMeta, body_hash};
 pub use node::{Lifetime, Meta, Node};
 use reader::{Announced, Shared};
 pub use reader::{CommitMark, Reader};
+use version::Draft;
 pub use view::{Layers, PREFETCH_GROUP, View, names};
-use writer::{Draft, Writer};
+use writer::Writer;
 
 use crate::snapshot::Snapshot;
 

@@ -80,6 +80,35 @@ impl Meta {
     }
 }
 
+/// All that needs storing for most nodes, which have never had a child, an owner or a new ACL.
+#[derive(Clone, Copy, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+pub(crate) struct LeafMeta {
+    czxid: u64,
+    mzxid: u64,
+    ctime: i64,
+    mtime: i64,
+    version: i32,
+    data_length: i32,
+    body_hash: u32,
+}
+
+impl LeafMeta {
+    /// `None` if that would lose anything.
+    #[inline]
+    pub fn of(meta: Meta) -> Option<LeafMeta> {
+        let Meta { czxid, mzxid, ctime, mtime, version, data_length, body_hash, .. } = meta;
+        let leaf = LeafMeta { czxid, mzxid, ctime, mtime, version, data_length, body_hash };
+        (leaf.expand() == meta).then_some(leaf)
+    }
+
+    #[inline]
+    pub fn expand(self) -> Meta {
+        let LeafMeta { czxid, mzxid, ctime, mtime, version, data_length, body_hash } = self;
+        let rest = Meta { pzxid: czxid, ..Meta::default() };
+        Meta { czxid, mzxid, ctime, mtime, version, data_length, body_hash, ..rest }
+    }
+}
+
 /// A key's stable hash, taken once for the digests of a node before and after a change.
 #[derive(Clone, Copy)]
 pub(crate) struct KeyHash(u64);

@@ -5,18 +5,18 @@
 //! below the *horizon*, the slowest reader's cursor: every reader stops at that newer version or
 //! before it. So reading is safe for whoever holds the horizon at or below the zxid read.
 
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::slice;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use bytes::Bytes;
 use zabra_proto::Zxid;
 
 use super::arena::{Arena, Memory};
-use super::node::{Meta, Node};
-use super::sync::{AtomicPtr, Canary};
+use super::node::Node;
+use super::sync::AtomicPtr;
 use super::table::Table;
+use super::version::Version;
 
 pub struct Overlay {
     pub(super) table: Table<Entry>,
@@ -31,14 +31,17 @@ unsafe impl Send for Overlay {}
 // SAFETY: as above.
 unsafe impl Sync for Overlay {}
 
-/// One key.
+/// One key, whose bytes follow in the same block.
+#[repr(C)]
 pub(super) struct Entry {
+    pub key_length: u32,
+    /// The low half of the key's hash. It comes first, so that one cache line holds it.
+    pub home: u32,
     pub newest: AtomicPtr<Version>,
     /// Every child whose existence here may differ from the layers below.
     pub changed_children: AtomicPtr<Link>,
     /// This entry's place in its parent's list. Only the writer looks at it.
     pub link: AtomicPtr<Link>,
-    pub key: NonNull<[u8]>,
 }
 
 /// Links are never reused, so a reader that stands on one as it is unlinked can walk on.
@@ -49,20 +52,6 @@ pub(super) struct Link {
     pub source: AtomicPtr<AtomicPtr<Link>>,
 }
 
-/// A node from one zxid on. A small body follows it in the same block.
-pub(super) struct Version {
-    pub zxid: Zxid,
-    pub older: AtomicPtr<Version>,
-    pub meta: Meta,
-    pub large_body: Option<Box<Bytes>>,
-    pub inline_length: u16,
-    /// False for the version that a delete leaves.
-    pub exists: bool,
-    /// Whether the layers below hold the node.
-    pub exists_below: bool,
-    pub canary: Canary,
-}
-
 /// What an overlay says about a key.
 pub(super) enum Found<'a> {
     Node(Node<'a>),
@@ -70,28 +59,12 @@ pub(super) enum Found<'a> {
     Unchanged,
 }
 
-impl Version {
-    /// # Safety
-    /// `this` is live for `'a`. It is a pointer because a reference would not cover the body.
-    #[inline]
-    pub unsafe fn node<'a>(this: NonNull<Version>) -> Option<Node<'a>> {
-        // SAFETY: the caller's promise, and `inline_length` bytes follow in the same block.
-        let (version, inline) = unsafe {
-            let version = this.as_ref();
-            let length = usize::from(version.inline_length);
-            (version, slice::from_raw_parts(this.add(1).cast::<u8>().as_ptr(), length))
-        };
-        let holder = version.large_body.as_deref();
-        let body = holder.map_or(inline, |large| large);
-        version.exists.then_some(Node { meta: version.meta, body, holder })
-    }
-}
-
 impl Entry {
     #[inline]
     pub fn key(&self) -> &[u8] {
-        // SAFETY: written once before the entry was published, in the same block.
-        unsafe { self.key.as_ref() }
+        let start = ptr::with_exposed_provenance(ptr::from_ref(self).addr() + size_of::<Entry>());
+        // SAFETY: written once before the entry was published, in memory that the arena exposed.
+        unsafe { slice::from_raw_parts(start, self.key_length as usize) }
     }
 
     /// # Safety
@@ -150,7 +123,7 @@ impl Entry {
                 let entry = link.entry.as_ref();
                 (entry, entry.version_at(zxid)?.as_ref())
             };
-            (version.exists != version.exists_below).then(|| (entry.key(), version.exists))
+            (version.exists() != version.exists_below).then(|| (entry.key(), version.exists()))
         })
     }
 }
@@ -186,16 +159,18 @@ impl Overlay {
 
 impl Drop for Overlay {
     fn drop(&mut self) {
-        for orphan in self.orphans.get_mut().expect("nothing panics under this lock") {
+        for &mut orphan in self.orphans.get_mut().expect("nothing panics under this lock") {
             // SAFETY: nobody else is left, and a popped version is in no chain.
-            unsafe { orphan.as_mut() }.large_body = None;
+            unsafe { Version::release(orphan) };
         }
         for entry in self.table.iter() {
             let mut next = entry.newest.load(Relaxed);
-            // SAFETY: nobody else is left, and a chain is cut before its tail is freed.
-            while let Some(version) = unsafe { next.as_mut() } {
-                next = version.older.load(Relaxed);
-                version.large_body = None;
+            while let Some(version) = NonNull::new(next) {
+                // SAFETY: nobody else is left, and a chain is cut before its tail is freed.
+                unsafe {
+                    next = version.as_ref().older.load(Relaxed);
+                    Version::release(version);
+                }
             }
         }
     }

@@ -8,15 +8,23 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::arena::Arena;
-use super::sync::{AtomicPtr, AtomicU64};
+use super::cache::prefetch;
+use super::sync::AtomicPtr;
 
 const FIRST_CAPACITY: usize = if cfg!(loom) { 4 } else { 64 };
-/// Growth starts at half full, so copying this many slots an insert ends it by five eighths.
+/// Growth starts at five eighths full, so copying this many slots an insert ends it by three quarters.
 const COPIED_PER_INSERT: usize = 8;
 
-struct Slot<T> {
-    hash: AtomicU64,
-    item: AtomicPtr<T>,
+/// The bits of a slot that hold the top of its item's hash. Linux maps nothing that high unless
+/// it is asked to.
+const TAG: usize = 0xffff << 48;
+
+/// Null, or a tagged pointer.
+type Slot<T> = AtomicPtr<T>;
+
+#[inline]
+fn untagged<T>(item: *mut T) -> *mut T {
+    item.map_addr(|address| address & !TAG)
 }
 
 /// A power-of-two array of slots, probed linearly. It is never full.
@@ -31,7 +39,7 @@ impl<T> Slots<T> {
         unsafe {
             #[cfg(loom)]
             for index in 0..capacity {
-                first.add(index).write(Slot { hash: Default::default(), item: Default::default() });
+                first.add(index).write(Slot::default());
             }
             this.write(Slots(NonNull::slice_from_raw_parts(first, capacity)));
         }
@@ -45,14 +53,13 @@ impl<T> Slots<T> {
     }
 
     /// Returns the index of the slot taken.
-    fn insert(&self, hash: u64, item: *mut T) -> usize {
+    fn insert(&self, home: u32, tagged: *mut T) -> usize {
         let slots = self.as_slice();
-        let mut index = hash as usize & (slots.len() - 1);
-        while !slots[index].item.load(Relaxed).is_null() {
+        let mut index = home as usize & (slots.len() - 1);
+        while !slots[index].load(Relaxed).is_null() {
             index = (index + 1) & (slots.len() - 1);
         }
-        slots[index].hash.store(hash, Relaxed);
-        slots[index].item.store(item, Release);
+        slots[index].store(tagged, Release);
         index
     }
 }
@@ -76,12 +83,12 @@ impl<T> Table<T> {
     #[inline]
     pub fn find(&self, hash: u64, is_match: impl Fn(&T) -> bool) -> Option<&T> {
         let slots = self.slots().as_slice();
-        let mut index = hash as usize;
+        let mut index = hash as u32 as usize;
         loop {
-            let slot = &slots[index & (slots.len() - 1)];
+            let tagged = slots[index & (slots.len() - 1)].load(Acquire);
             // SAFETY: null, or an item that `Inserter::insert` published and that outlives us.
-            let item = unsafe { slot.item.load(Acquire).as_ref() }?;
-            if slot.hash.load(Relaxed) == hash && is_match(item) {
+            let item = unsafe { untagged(tagged).as_ref() }?;
+            if (tagged.addr() ^ hash as usize) & TAG == 0 && is_match(item) {
                 return Some(item);
             }
             index = index.wrapping_add(1);
@@ -92,7 +99,7 @@ impl<T> Table<T> {
     #[inline]
     pub fn home(&self, hash: u64) -> *const u8 {
         let slots = self.slots().as_slice();
-        ptr::from_ref(&slots[hash as usize & (slots.len() - 1)]).cast()
+        ptr::from_ref(&slots[hash as u32 as usize & (slots.len() - 1)]).cast()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
@@ -100,7 +107,7 @@ impl<T> Table<T> {
         self.slots()
             .as_slice()
             .iter()
-            .filter_map(|slot| unsafe { slot.item.load(Acquire).as_ref() })
+            .filter_map(|slot| unsafe { untagged(slot.load(Acquire)).as_ref() })
     }
 }
 
@@ -116,6 +123,8 @@ impl<T> Inserter<T> {
         Inserter { len: 0, larger: None }
     }
 
+    /// `home_of` gives the low half of an item's hash, which a slot has no room for.
+    ///
     /// # Safety
     /// `table` has no other inserter and was made in `arena`. `item` is initialised, absent from
     /// the table, and outlives it.
@@ -125,11 +134,14 @@ impl<T> Inserter<T> {
         arena: &mut Arena,
         hash: u64,
         item: NonNull<T>,
+        home_of: impl Fn(&T) -> u32,
     ) {
-        let index = table.slots().insert(hash, item.as_ptr());
+        assert_eq!(item.addr().get() & TAG, 0, "an address has no room for a tag");
+        let tagged = item.as_ptr().map_addr(|address| address | hash as usize & TAG);
+        let index = table.slots().insert(hash as u32, tagged);
         let slots = table.slots().as_slice();
         self.len += 1;
-        if self.len < slots.len() / 2 {
+        if self.len < slots.len() * 5 / 8 {
             return;
         }
         let (pointer, copied) =
@@ -137,12 +149,16 @@ impl<T> Inserter<T> {
         // SAFETY: it lives in the arena.
         let larger = unsafe { pointer.as_ref() };
         if index < *copied {
-            larger.insert(hash, item.as_ptr());
+            larger.insert(hash as u32, tagged);
+        }
+        for later in slots[*copied..].iter().skip(COPIED_PER_INSERT).take(COPIED_PER_INSERT) {
+            prefetch(untagged(later.load(Relaxed)).cast(), 1);
         }
         for slot in slots[*copied..].iter().take(COPIED_PER_INSERT) {
-            let item = slot.item.load(Relaxed);
-            if !item.is_null() {
-                larger.insert(slot.hash.load(Relaxed), item);
+            let tagged = slot.load(Relaxed);
+            // SAFETY: as in `find`.
+            if let Some(item) = unsafe { untagged(tagged).as_ref() } {
+                larger.insert(home_of(item), tagged);
             }
             *copied += 1;
         }

@@ -174,6 +174,15 @@ impl<'a> View<'a> {
         Ok(())
     }
 
+    /// Starts loading what it takes to find `key` absent.
+    #[inline]
+    pub fn prefetch_absence(&self, key: &[u8]) {
+        for overlay in self.overlays {
+            prefetch(overlay.table.home(overlay.hash(key)), 1);
+        }
+        self.base.inspect(|base| prefetch(base.home(base.hash(key)), 1));
+    }
+
     /// Starts loading the nodes under `keys` into the cache.
     ///
     /// A look-up is a chain of dependent cache misses. Taking each link for a whole group of
@@ -200,7 +209,7 @@ impl<'a> View<'a> {
         }
         for (entry, &hash) in entries.iter().zip(&hashes).take(keys.len()) {
             if let Some(entry) = entry {
-                prefetch(entry.newest.load(Relaxed).cast(), 5);
+                prefetch(entry.newest.load(Relaxed).cast(), 4);
             } else if let Some(end) = self.base.and_then(|base| base.likely_record_end(hash)) {
                 prefetch(end.wrapping_sub(4 * CACHE_LINE), 5);
             }

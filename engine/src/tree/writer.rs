@@ -5,28 +5,15 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use bytes::Bytes;
 use zabra_proto::{Zxid, path};
 
-use super::arena::{Arena, MAX_REUSABLE};
+use super::arena::Arena;
 use super::cache::prefetch;
-use super::node::{Meta, Node};
-use super::overlay::{Entry, Link, Overlay, Version};
-use super::sync::{AtomicPtr, Canary};
+use super::node::Node;
+use super::overlay::{Entry, Link, Overlay};
+use super::sync::AtomicPtr;
 use super::table::Inserter;
-
-/// Larger bodies are counted and shared, so a new child never copies its parent's megabyte.
-const MAX_INLINE: usize = 1280;
-const _: () = assert!(size_of::<Version>() + MAX_INLINE <= MAX_REUSABLE);
-
-/// A node to be stored.
-pub(super) struct Draft<'a> {
-    pub meta: Meta,
-    pub data: &'a [u8],
-    pub acl: &'a [u8],
-    /// A buffer that holds `data` and `acl` and nothing else, if there is one.
-    pub body: Option<&'a Bytes>,
-}
+use super::version::{Draft, Version};
 
 pub(super) struct Writer {
     pub overlay: Arc<Overlay>,
@@ -86,7 +73,8 @@ impl Writer {
         };
         let draft = edit(old)?;
         let exists = draft.is_some();
-        let version = self.allocate_version(zxid, older, exists_below, draft);
+        let (version, large) = Version::allocate(&mut self.arena, zxid, older, exists_below, draft);
+        self.large_bytes += large;
         entry.newest.store(version.as_ptr(), Release);
         self.journal.push_back((entry_pointer, version));
         if exists != exists_below && entry.link.load(Relaxed).is_null() {
@@ -140,7 +128,7 @@ impl Writer {
                 // SAFETY: every reader now stops at `version` or before it.
                 unsafe { self.free(older) };
             }
-            if version.exists == version.exists_below && newest == pointer.as_ptr() {
+            if version.exists() == version.exists_below && newest == pointer.as_ptr() {
                 self.unlink(entry);
             }
         }
@@ -170,57 +158,9 @@ impl Writer {
     /// # Safety
     /// Nobody can reach `version` any more.
     #[inline]
-    unsafe fn free(&mut self, mut version: NonNull<Version>) {
-        // SAFETY: the caller's promise.
-        let freed = unsafe { version.as_mut() };
-        freed.canary.write();
-        if let Some(body) = freed.large_body.take() {
-            self.large_bytes -= body.len();
-        }
-        let size = size_of::<Version>() + usize::from(freed.inline_length);
-        // SAFETY: `allocate_version` took this block with this size.
-        unsafe { self.arena.free(version.cast(), size) };
-    }
-
-    #[inline]
-    fn allocate_version(
-        &mut self,
-        zxid: Zxid,
-        older: *mut Version,
-        exists_below: bool,
-        draft: Option<Draft>,
-    ) -> NonNull<Version> {
-        let exists = draft.is_some();
-        let Draft { meta, mut data, mut acl, body } =
-            draft.unwrap_or(Draft { meta: Meta::default(), data: &[], acl: &[], body: None });
-        let mut large_body = None;
-        if data.len() + acl.len() > MAX_INLINE {
-            self.large_bytes += data.len() + acl.len();
-            large_body =
-                Some(Box::new(body.cloned().unwrap_or_else(|| [data, acl].concat().into())));
-            (data, acl) = (&[], &[]);
-        }
-        let inline_length = data.len() + acl.len();
-        let version = self.arena.allocate(size_of::<Version>() + inline_length).cast::<Version>();
-        let canary = Canary::default();
-        canary.write();
-        // SAFETY: the block is ours alone, aligned, and has room for the version and the body.
-        unsafe {
-            version.write(Version {
-                zxid,
-                older: AtomicPtr::new(older),
-                meta,
-                large_body,
-                inline_length: inline_length as u16,
-                exists,
-                exists_below,
-                canary,
-            });
-            let inline = version.add(1).cast::<u8>().as_ptr();
-            inline.copy_from_nonoverlapping(data.as_ptr(), data.len());
-            inline.add(data.len()).copy_from_nonoverlapping(acl.as_ptr(), acl.len());
-        }
-        version
+    unsafe fn free(&mut self, version: NonNull<Version>) {
+        // SAFETY: the caller's promise, and all of our versions come from this arena.
+        self.large_bytes -= unsafe { Version::free(version, &mut self.arena) };
     }
 
     #[inline]
@@ -239,9 +179,11 @@ impl Writer {
                 newest: AtomicPtr::default(),
                 changed_children: AtomicPtr::default(),
                 link: AtomicPtr::default(),
-                key: NonNull::slice_from_raw_parts(stored_key, key.len()),
+                key_length: key.len() as u32,
+                home: hash as u32,
             });
-            self.inserter.insert(&self.overlay.table, &mut self.arena, hash, entry);
+            self.inserter
+                .insert(&self.overlay.table, &mut self.arena, hash, entry, |entry| entry.home);
         }
         entry
     }
