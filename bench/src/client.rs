@@ -48,9 +48,7 @@ impl Client {
     }
 
     fn open_new(host: Host, timeout: Duration, patience: Duration) -> Result<Client> {
-        let wanted =
-            ConnectResponse { timeout_ms: timeout.as_millis() as i32, ..Default::default() };
-        Client::open(host, wanted, Zxid::ZERO, patience)
+        Client::open(host, new_session(timeout), Zxid::ZERO, patience)
             .with_context(|| format!("cannot open a session at {host}"))
     }
 
@@ -61,6 +59,23 @@ impl Client {
     }
 
     fn open(
+        host: Host,
+        session: ConnectResponse,
+        last_zxid: Zxid,
+        patience: Duration,
+    ) -> Result<Client> {
+        let mut client = Client::ask_for(host, session, last_zxid, patience)?;
+        client.await_session()?;
+        client.line.socket.set_read_timeout(Some(SESSION_TIMEOUT))?;
+        Ok(client)
+    }
+
+    /// Asks for a new session. The next call must be [`Client::await_session`].
+    pub fn greet(host: Host) -> Result<Client> {
+        Client::ask_for(host, new_session(SESSION_TIMEOUT), Zxid::ZERO, SESSION_TIMEOUT)
+    }
+
+    fn ask_for(
         host: Host,
         session: ConnectResponse,
         last_zxid: Zxid,
@@ -78,11 +93,14 @@ impl Client {
         };
         frame::write(&mut client.frame, |out| _ = out.put(request));
         client.line.send(&client.frame)?;
-        client.read_frame()?;
-        client.session = Reader::new(&client.frame).get()?;
-        ensure!(client.session.session != SessionId::NONE, "the session has expired");
-        client.line.socket.set_read_timeout(Some(SESSION_TIMEOUT))?;
         Ok(client)
+    }
+
+    pub fn await_session(&mut self) -> Result<()> {
+        self.read_frame()?;
+        self.session = Reader::new(&self.frame).get()?;
+        ensure!(self.session.session != SessionId::NONE, "the session has expired");
+        Ok(())
     }
 
     pub fn last_zxid(&self) -> Zxid {
@@ -219,6 +237,10 @@ impl Client {
         self.frame.resize(size - prefix.len(), 0);
         Ok(self.line.read_exact(&mut self.frame)?)
     }
+}
+
+fn new_session(timeout: Duration) -> ConnectResponse {
+    ConnectResponse { timeout_ms: timeout.as_millis() as i32, ..Default::default() }
 }
 
 /// The error code in a reply.

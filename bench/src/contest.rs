@@ -1,12 +1,13 @@
 //! Workloads in which clients wait for each other, or come and go. Each checks its own invariant.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::net::sockopt::set_socket_linger;
-use zabra_proto::{CreateMode, ErrorCode, Op, Read, Request};
+use zabra_proto::{CreateMode, ErrorCode, Op, Read, Request, Write};
 
 use crate::client::{Client, Refused};
 use crate::host::Host;
@@ -32,7 +33,16 @@ pub fn run(
             let mut client = synced_client(host)?;
             Ok(move || hold_lock(&mut client, is_held).map(|()| None))
         }),
-        Contest::Churn => race.run(CONTENDERS, |host| Ok(move || visit(host).map(|()| None))),
+        Contest::Churn => {
+            // A TLS handshake blocks its thread. Otherwise each member's sessions share one.
+            let runners = if hosts[0].tls.is_some() { CONTENDERS } else { hosts.len() };
+            let mut shares = (0..runners).map(|index| (index..CONTENDERS).step_by(runners).len());
+            race.run(runners, |host| {
+                let at_once = shares.next().context("a runner has no share")?;
+                let mut visits = Visits { host, at_once, waiting: VecDeque::new() };
+                Ok(move || visits.finish_one().map(Some))
+            })
+        }
         Contest::Fanout => race.run(1, |host| {
             let watchers = hosts.iter().cycle().take(WATCHERS).map(|&host| synced_client(host));
             let mut watchers = watchers.collect::<Result<Vec<_>>>()?;
@@ -118,11 +128,50 @@ fn hold_lock(client: &mut Client, is_held: &AtomicBool) -> Result<()> {
     client.write(Op::Delete { path: mine.as_bytes(), version: -1 }).map(drop)
 }
 
-fn visit(host: Host) -> Result<()> {
-    let client = Client::connect(host)?;
-    // Or the ports would run out, each waiting a minute to be used again.
-    set_socket_linger(client.socket(), Some(Duration::ZERO))?;
-    client.close()
+/// Sessions that open and close, several at a time, on one thread. Switching among a thread for
+/// each would cost the generator more than a session costs the server.
+struct Visits {
+    host: Host,
+    at_once: usize,
+    /// The one that has waited longest comes first. Each has the time that it began.
+    waiting: VecDeque<(Visit, Instant)>,
+}
+
+enum Visit {
+    Opening(Client),
+    Closing(Client),
+}
+
+impl Visits {
+    /// Goes on until a session has closed, and returns how long it lasted.
+    fn finish_one(&mut self) -> Result<Duration> {
+        while self.waiting.len() < self.at_once {
+            let (began, client) = (Instant::now(), Client::greet(self.host)?);
+            // Or the ports would run out, each waiting a minute to be used again.
+            set_socket_linger(client.socket(), Some(Duration::ZERO))?;
+            self.waiting.push_back((Visit::Opening(client), began));
+        }
+        loop {
+            match self.waiting.pop_front().context("no session is open")? {
+                (Visit::Opening(mut client), began) => {
+                    client.await_session()?;
+                    client.send(Request::Write(Write::CloseSession))?;
+                    self.waiting.push_back((Visit::Closing(client), began));
+                }
+                (Visit::Closing(mut client), began) => {
+                    return client.receive().map(|_| began.elapsed());
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Visits {
+    /// Sessions that were left to expire would disturb a later run.
+    fn drop(&mut self) {
+        self.at_once = 0;
+        while self.finish_one().is_ok() {}
+    }
 }
 
 /// The time from a write until the last watcher has heard of it.
@@ -131,7 +180,7 @@ fn fan_out(writer: &mut Client, watchers: &mut [Client]) -> Result<Duration> {
     watchers.iter_mut().try_for_each(|watcher| watcher.send(watch))?;
     watchers.iter_mut().try_for_each(|watcher| watcher.receive().map(drop))?;
     let start = Instant::now();
-    writer.send(Request::Write(zabra_proto::Write::One(set_data(NODE.as_bytes(), b"news"))))?;
+    writer.send(Request::Write(Write::One(set_data(NODE.as_bytes(), b"news"))))?;
     watchers.iter_mut().try_for_each(Client::await_event).context("a watcher heard nothing")?;
     let taken = start.elapsed();
     writer.receive()?;

@@ -6,12 +6,12 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_setaffinity};
 use tempfile::TempDir;
 use zabra_tls::Endpoint;
 use zabra_tls::testing::{Authority, LOOPBACK, Stores};
 
-use super::{Options, Product, jars, process};
+use super::{Options, Product, cpus, jars, process};
 use crate::workload::Group;
 
 const TMPFS: rustix::fs::FsWord = 0x0102_1994;
@@ -27,7 +27,8 @@ pub struct Lab<'a> {
     /// For servers and clients alike.
     pub stores: Stores,
     pub tls: &'static Endpoint,
-    pub cpus: CpuSet,
+    /// In the order that a lone server gets them.
+    pub cpus: Vec<usize>,
 }
 
 impl<'a> Lab<'a> {
@@ -60,8 +61,8 @@ impl<'a> Lab<'a> {
             let shim = |delay| compile_flush_shim(directory.path(), delay);
             flush_shim = options.flush_delay.map(shim).transpose()?;
         }
-        let cpus = sched_getaffinity(None)?;
-        if cpus.count() < 2 {
+        let cpus = cpus::in_order(directory.path())?;
+        if cpus.len() < 2 {
             eprintln!("with a single CPU, the generator takes its time from the server");
         }
         let stores = Authority::new(directory.path(), "bench").issue("localhost", LOOPBACK);
@@ -73,16 +74,14 @@ impl<'a> Lab<'a> {
     /// gets `count`, and the generator one for each of its threads, from the others while they
     /// last. An ensemble shares all of them with the generator.
     pub fn divide_cpus(&self, group: Group, count: usize) -> Result<CpuSet> {
-        let (mut servers, mut generator) = (self.cpus, self.cpus);
+        let (mut servers, mut generator) = (&self.cpus[..], &self.cpus[..]);
         if group.members() == 1 {
-            let allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| self.cpus.is_set(cpu));
-            ensure!(count <= allowed.clone().count(), "this machine does not have {count} CPUs");
-            (servers, generator) = (CpuSet::new(), CpuSet::new());
-            allowed.clone().take(count).for_each(|cpu| servers.set(cpu));
-            allowed.rev().take(self.options.threads as usize).for_each(|cpu| generator.set(cpu));
+            ensure!(count <= self.cpus.len(), "this machine does not have {count} CPUs");
+            servers = &servers[..count];
+            generator = &generator[generator.len().saturating_sub(self.options.threads as usize)..];
         }
-        sched_setaffinity(None, &generator)?;
-        Ok(servers)
+        sched_setaffinity(None, &cpus::set_of(generator))?;
+        Ok(cpus::set_of(servers))
     }
 
     /// The name of the jar that holds stock's server, if stock takes part.

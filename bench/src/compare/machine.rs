@@ -3,8 +3,6 @@
 use std::fs;
 use std::process::Command;
 
-use rustix::thread::CpuSet;
-
 use super::lab::Lab;
 use super::limits::Limits;
 use super::settings;
@@ -13,7 +11,7 @@ use crate::table;
 /// Labels and their text.
 pub fn describe(lab: &Lab, limits: Limits) -> Vec<(String, String)> {
     let cpu = field("/proc/cpuinfo", "model name");
-    let cpus = CpuSet::count(&lab.cpus);
+    let cpus = lab.cpus.len();
     let [round_trip, flush] = [limits.round_trip_us, limits.flush_us].map(table::microseconds);
     let bandwidth = table::number(limits.flushed_bytes_per_second / 1e6);
     let mut facts = vec![

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod contestant;
+mod cpus;
 pub mod failover;
 mod footprint;
 mod jars;
