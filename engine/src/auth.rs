@@ -75,8 +75,6 @@ pub struct Authority {
     pub ensemble_names: Option<Vec<String>>,
     /// If there are any, a client needs an identity under one of them.
     pub enforced_schemes: Vec<String>,
-    /// Whether anyone answers [`Login`](crate::front::Login)s.
-    pub takes_logins: bool,
     pub keeps_failed_logins: bool,
 }
 

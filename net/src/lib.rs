@@ -17,6 +17,7 @@ mod mail;
 mod monitor;
 mod peers;
 mod pipeline;
+mod polling;
 mod port;
 mod reactor;
 mod recover;

@@ -45,22 +45,27 @@ pub fn bind(mut address: SocketAddr, backlog: Option<i32>) -> io::Result<TcpList
     Ok(socket.into())
 }
 
-/// Every connection that arrives, with an IPv4 client's address in its usual form, until the
-/// listener is shut down.
+/// Gives an IPv4 caller's address in its usual form.
+pub fn accept(listener: &TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
+    let (stream, peer) = listener.accept()?;
+    Ok((stream, (peer.ip().to_canonical(), peer.port()).into()))
+}
+
+/// Pauses after a failed accept, since its cause may last. False if the listener was shut down.
+pub fn recover_from(error: &io::Error) -> bool {
+    let is_open = error.kind() != io::ErrorKind::InvalidInput;
+    if is_open {
+        tracing::warn!("cannot accept a connection: {error}");
+        sleep(PAUSE_AFTER_FAILED_ACCEPT);
+    }
+    is_open
+}
+
+/// Every connection that arrives, until the listener is shut down.
 pub fn connections(
     listener: impl Borrow<TcpListener>,
 ) -> impl Iterator<Item = (TcpStream, SocketAddr)> {
-    let is_open = |accepted: &io::Result<_>| {
-        !accepted.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput)
-    };
-    std::iter::repeat_with(move || listener.borrow().accept()).take_while(is_open).filter_map(
-        |accepted| match accepted {
-            Ok((stream, peer)) => Some((stream, (peer.ip().to_canonical(), peer.port()).into())),
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(PAUSE_AFTER_FAILED_ACCEPT);
-                None
-            }
-        },
-    )
+    std::iter::repeat_with(move || accept(listener.borrow()))
+        .take_while(|accepted| accepted.as_ref().err().is_none_or(recover_from))
+        .flatten()
 }

@@ -73,7 +73,7 @@ impl Port {
     pub fn move_to(&self, place: Option<Place>) {
         let mut state = self.state();
         state.wanted = place;
-        // This ends the accept that the port's thread is blocked in.
+        // This wakes whoever waits for its next connection.
         state.listener.take().inspect(|old| _ = SockRef::from(&**old).shutdown(Shutdown::Both));
     }
 
@@ -82,7 +82,8 @@ impl Port {
         std::iter::from_fn(|| self.listener()).flat_map(listen::connections)
     }
 
-    fn listener(&self) -> Option<Arc<TcpListener>> {
+    /// Blocks until the port is open. `None` once it is closed for good.
+    pub fn listener(&self) -> Option<Arc<TcpListener>> {
         let (mut retry, callers) = (Retry::default(), self.callers);
         loop {
             let place = match &*self.state() {

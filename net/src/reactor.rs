@@ -12,14 +12,12 @@ use zabra_zab::Channel;
 
 use crate::clock;
 use crate::mail::Doorbell;
+use crate::polling::Polling;
 
 const ENTRIES: u32 = 1024;
 const BUFFER_SIZE: u32 = 16 << 10;
 const BUFFER_COUNT: u16 = 512;
-/// After so many short waits in a row with one client, the next is likely to be short too.
-const SHORT_WAITS_BEFORE_POLLING: u32 = 4;
 const LOOKS_PER_YIELD: u32 = 32;
-const REST_WHEN_CONTESTED: Duration = Duration::from_millis(250);
 
 /// Whom an operation belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +25,7 @@ pub enum Token {
     Doorbell,
     Log,
     Peer { link: u64, channel: Channel },
+    Listener { key: usize },
     Client { key: usize },
 }
 
@@ -37,12 +36,7 @@ pub struct Reactor {
     pub ring: Ring,
     bell: Arc<Doorbell>,
     eventfd: Rc<OwnedFd>,
-    /// The longest wait that counts as short.
-    poll_for: Duration,
-    short_waits: u32,
-    /// The client that was last heard.
-    speaker: usize,
-    contested_until: Time,
+    polling: Polling,
 }
 
 impl Reactor {
@@ -50,15 +44,7 @@ impl Reactor {
         let mut ring = Ring::new(ENTRIES, BUFFER_SIZE, BUFFER_COUNT)?;
         let eventfd = Rc::new(bell.eventfd.try_clone()?);
         ring.read_event(&eventfd, Token::Doorbell);
-        Ok(Reactor {
-            ring,
-            bell,
-            eventfd,
-            poll_for,
-            short_waits: 0,
-            speaker: 0,
-            contested_until: Time::ZERO,
-        })
+        Ok(Reactor { ring, bell, eventfd, polling: Polling::new(poll_for) })
     }
 
     /// Submits, and sleeps until something completes, the bell rings or the deadline comes.
@@ -72,44 +58,35 @@ impl Reactor {
             false => self.ring.wait(Some(Duration::ZERO), completions)?,
         }
         self.bell.wake();
-        if completions.iter().any(|(token, _)| matches!(token, Token::Doorbell)) {
-            self.ring.read_event(&self.eventfd, Token::Doorbell);
+        for completion in &*completions {
+            match *completion {
+                (Token::Doorbell, _) => _ = self.ring.read_event(&self.eventfd, Token::Doorbell),
+                (Token::Client { key }, Completion::Sent(..)) => self.polling.on_sent(key),
+                (Token::Client { key }, Completion::Received(_)) => self.polling.on_heard(key),
+                _ => {}
+            }
         }
         Ok(())
     }
 
-    /// Waking an idle CPU takes about as long as answering a request, and a client that waits for
-    /// each answer pays that every time. So in such a conversation the thread looks out for the
-    /// next step for a moment. Among many clients it sleeps, or it would crowd out the host's
-    /// other work, which then takes the CPU for milliseconds.
     fn poll_or_sleep(
         &mut self,
         deadline: Option<Time>,
         completions: &mut Completions,
     ) -> io::Result<()> {
         let start = clock::now();
-        let short_until = start + self.poll_for;
-        let may_poll =
-            self.short_waits >= SHORT_WAITS_BEFORE_POLLING && start >= self.contested_until;
-        if may_poll {
+        let mut now = start;
+        if let Some(until) = self.polling.until(start) {
             self.ring.submit()?;
-            self.poll(deadline.map_or(short_until, |deadline| deadline.min(short_until)));
+            self.poll(deadline.map_or(until, |deadline| deadline.min(until)));
+            now = clock::now();
         }
-        let now = if may_poll { clock::now() } else { start };
         self.ring.wait(deadline.map(|deadline| deadline.saturating_sub(now)), completions)?;
-        let was_short = clock::now() < short_until;
-        let speaker = completions.iter().find_map(|completion| match completion {
-            (Token::Client { key }, Completion::Received(_)) => Some(*key),
-            _ => None,
-        });
-        let goes_on = speaker.is_none_or(|key| std::mem::replace(&mut self.speaker, key) == key);
-        self.short_waits =
-            if was_short && goes_on { self.short_waits.saturating_add(1) } else { 0 };
+        self.polling.on_waited(clock::now() - start);
         Ok(())
     }
 
-    /// It gives way to any thread that can run. One that then keeps the CPU would have had to give
-    /// it back to a sleeper, so polling stops for a while.
+    /// It gives way to any thread that can run.
     fn poll(&mut self, until: Time) {
         while !(0..LOOKS_PER_YIELD).any(|_| self.look()) {
             let before = clock::now();
@@ -117,10 +94,7 @@ impl Reactor {
                 return;
             }
             std::thread::yield_now();
-            let after = clock::now();
-            if after - before > self.poll_for {
-                self.contested_until = after + REST_WHEN_CONTESTED;
-            }
+            self.polling.on_gave_way(before, clock::now());
         }
     }
 

@@ -47,8 +47,7 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
     let bell = Doorbell::new()?;
     let (mailbox, mail) = Mailbox::new(&bell);
     let (probes, asked) = mpsc::channel();
-    let (mut mailboxes, mut front) = (Vec::new(), settings::front(&config, lanes));
-    front.authority.takes_logins = logins.is_some();
+    let (mut mailboxes, front) = (Vec::new(), settings::front(&config, lanes, logins.is_some()));
     let mut plan_clients = |bell: &Arc<Doorbell>| {
         let (lane, (mailbox, mail)) = (mailboxes.len() as Lane, Mailbox::new(bell));
         mailboxes.push(mailbox);

@@ -30,7 +30,7 @@ pub fn log(config: &Config) -> LogSettings {
 }
 
 /// For all the cores: their clones share a lobby.
-pub fn front(config: &Config, lanes: Lane) -> front::Settings {
+pub fn front(config: &Config, lanes: Lane, takes_logins: bool) -> front::Settings {
     let (load, large) = (config.load, config.load.large_requests);
     let outstanding = config.outstanding_limit.min(load.max_requests.unwrap_or(usize::MAX));
     let local = front::LocalRules { member: config.my_id, upgrades: config.local_sessions_upgrade };
@@ -47,6 +47,7 @@ pub fn front(config: &Config, lanes: Lane) -> front::Settings {
         report_interval: front::report_interval(config.min_session_timeout),
         skip_acl: config.skip_acl,
         authority: authority(config),
+        takes_logins,
         local_sessions: config.local_sessions.then_some(local),
         read_only_after: config.read_only_mode.then_some(READ_ONLY_AFTER.max(config.tick)),
         lobby: front::Lobby::new(throttle(config)),
@@ -95,8 +96,6 @@ pub fn authority(config: &Config) -> Authority {
         any_sasl_user: config.sasl.reader.clone(),
         ensemble_names: config.auth.ensemble_names.clone(),
         enforced_schemes: config.enforced_schemes.clone(),
-        // Only the JAAS file can tell.
-        takes_logins: false,
         keeps_failed_logins: config.sasl.allow_failed_clients,
     }
 }

@@ -101,7 +101,7 @@ impl Core {
     }
 
     pub fn log_in(&mut self, connection: &mut Connection, xid: i32, token: &[u8]) {
-        if self.settings.authority.takes_logins {
+        if self.settings.takes_logins {
             connection.login = Some(xid);
             let (connection, peer, token) = (connection.id, connection.peer, token.into());
             self.logins.push_back(Login { connection, peer, token });

@@ -72,6 +72,8 @@ pub struct Settings {
     pub report_interval: Duration,
     pub skip_acl: bool,
     pub authority: Authority,
+    /// Whether anyone answers [`Login`]s.
+    pub takes_logins: bool,
     pub local_sessions: Option<LocalRules>,
     /// How long a member is without a leader before it serves reads alone, if it ever does.
     pub read_only_after: Option<Duration>,
@@ -97,6 +99,7 @@ impl Default for Settings {
             report_interval: report_interval(Duration::from_secs(6)),
             skip_acl: false,
             authority: Authority::default(),
+            takes_logins: false,
             local_sessions: None,
             read_only_after: None,
             lobby: Lobby::default(),

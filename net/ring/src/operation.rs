@@ -1,17 +1,15 @@
 //! Operations in flight, and what they end in.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, RawFd};
 use std::rc::Rc;
 
 use crate::{AlignedBuffer, Received};
 
-/// What an operation yields. After `Accepted` and `Received` it goes on; any other is its last.
+/// What an operation yields. After `Received` it goes on; any other is its last.
 #[derive(Debug)]
 pub enum Completion {
-    Accepted(OwnedFd),
-    /// For example, descriptors ran out. Accept again when the cause may have passed.
-    AcceptEnded(io::Error),
+    Readable(io::Result<()>),
     Received(Received),
     ReceiveEnded(End),
     /// `Ok` means that every byte was sent. The buffer comes back unchanged.
@@ -52,7 +50,7 @@ pub(crate) struct Operation<T> {
 }
 
 pub(crate) enum Kind {
-    Accept,
+    Poll,
     Receive,
     Send { bytes: Vec<u8>, sent: usize },
     Write { buffer: AlignedBuffer, offset: u64 },

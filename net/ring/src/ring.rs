@@ -6,7 +6,7 @@
 
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::rc::Rc;
 use std::time::Duration;
 use std::{io, mem};
@@ -59,9 +59,9 @@ impl<T: Copy> Ring<T> {
         })
     }
 
-    /// Yields [`Completion::Accepted`] for each connection, until [`Completion::AcceptEnded`].
-    pub fn accept(&mut self, listener: &Rc<impl AsFd + 'static>, token: T) -> OpId {
-        self.start(listener, Kind::Accept, token)
+    /// Yields one [`Completion::Readable`] when `listener` has a connection, or has been shut down.
+    pub fn await_caller(&mut self, listener: &Rc<impl AsFd + 'static>, token: T) -> OpId {
+        self.start(listener, Kind::Poll, token)
     }
 
     /// Yields [`Completion::Received`] as bytes arrive, until [`Completion::ReceiveEnded`].
@@ -164,7 +164,7 @@ impl<T: Copy> Ring<T> {
         let fd = Fd(operation.fd);
         let length = |bytes: &[u8]| bytes.len().min(i32::MAX as usize) as u32;
         let entry = match &operation.kind {
-            Kind::Accept => opcode::AcceptMulti::new(fd).flags(libc::SOCK_CLOEXEC).build(),
+            Kind::Poll => opcode::PollAdd::new(fd, libc::POLLIN as u32).build(),
             Kind::Receive => opcode::RecvMulti::new(fd, pool::GROUP).build(),
             Kind::Send { bytes, sent } => {
                 let rest = &bytes[*sent..];
@@ -215,12 +215,6 @@ impl<T: Copy> Ring<T> {
             .map(|buffer| unsafe { self.pool.lend(buffer, result.max(0) as u32) });
 
         let is_unfinished = match (&mut operation.kind, buffer) {
-            (Kind::Accept, _) if result >= 0 => {
-                // SAFETY: the result of an accept is a new descriptor that nobody else owns.
-                let socket = unsafe { OwnedFd::from_raw_fd(result) };
-                out.push((operation.token, Completion::Accepted(socket)));
-                true
-            }
             (Kind::Receive, Some(bytes)) if result > 0 => {
                 out.push((operation.token, Completion::Received(bytes)));
                 true
@@ -267,10 +261,9 @@ fn try_push(ring: &mut IoUring, entry: &squeue::Entry) -> bool {
 
 #[inline]
 fn last_completion<T>(operation: Operation<T>, result: i32) -> (T, Completion) {
-    let error = || io::Error::from_raw_os_error(-result);
-    let count = usize::try_from(result).map_err(|_| error());
+    let count = usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result));
     let completion = match operation.kind {
-        Kind::Accept => Completion::AcceptEnded(error()),
+        Kind::Poll => Completion::Readable(count.map(drop)),
         Kind::Receive => Completion::ReceiveEnded(match count {
             Err(error) if result != -libc::ECANCELED => End::Failed(error),
             Ok(_) if !operation.cancelled => End::Closed,

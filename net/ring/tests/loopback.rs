@@ -28,16 +28,18 @@ fn take(ring: &mut Ring<u32>, count: usize) -> Vec<(u32, Completion)> {
 }
 
 #[test]
-fn an_accept_goes_on_until_it_is_cancelled() {
+fn a_listener_is_readable_only_while_a_caller_waits() {
     let mut ring = Ring::new(4, 64, 2).unwrap();
     let listener = Rc::new(TcpListener::bind("127.0.0.1:0").unwrap());
-    let accept = ring.accept(&listener, 7);
-    for _ in 0..3 {
-        let _client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        assert!(matches!(take(&mut ring, 1)[..], [(7, Completion::Accepted(_))]));
-    }
-    ring.cancel(accept);
-    assert!(matches!(take(&mut ring, 1)[..], [(7, Completion::AcceptEnded(_))]));
+    ring.await_caller(&listener, 7);
+    let _client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    assert!(matches!(take(&mut ring, 1)[..], [(7, Completion::Readable(Ok(())))]));
+
+    listener.accept().unwrap();
+    let waiting = ring.await_caller(&listener, 8);
+    ring.submit().unwrap();
+    ring.cancel(waiting);
+    assert!(matches!(take(&mut ring, 1)[..], [(8, Completion::Readable(Err(_)))]));
 }
 
 #[test]

@@ -1,91 +1,32 @@
 //! Accepting clients, and dealing them out to the cores in turn.
+//!
+//! The first core accepts, since waking another thread for each caller costs as much as the rest
+//! of a short session. Each port also has a thread, for the look-ups and waits of reopening it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::io;
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, Weak};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, mpsc};
 
-use rustix::process::{Resource, getrlimit};
 use socket2::SockRef;
 use zabra_config::{ClientPort, Config, Security};
 use zabra_engine::front::Complaints;
 use zabra_tls::Endpoint;
 
-use super::Mail;
+use super::door::Door;
 use super::handshakes::{Hatch, Workers};
 use super::socket::Stage;
+use super::{Clients, Mail};
 use crate::mail::Mailbox;
 use crate::port::Port;
+use crate::reactor::{Ring, Token};
 use crate::{ServeError, clock, cores, listen};
 
 /// The kernel would otherwise hold megabytes for each client that does not read.
 const UNSENT_IN_KERNEL: u32 = 128 << 10;
-/// Descriptors that clients never get: for the log, snapshots, rings, and peers with their
-/// unfinished handshakes.
-const RESERVED_FILES: usize = 256;
-const RESERVED_PER_THREAD_OR_PEER: usize = 8;
-
-/// Counts a connection against the limits until it is dropped.
-pub struct Ticket {
-    /// Given up as soon as the connection is over, while its socket may linger.
-    pub place: Option<Place>,
-    _descriptor: Arc<()>,
-}
-
-pub struct Place {
-    _of_address: Arc<()>,
-    _of_server: Arc<()>,
-}
-
-/// Each count is that of the clones of an `Arc`. A limit of 0 is none.
-struct Door {
-    by_address: HashMap<IpAddr, Weak<()>>,
-    prune_at: usize,
-    max_per_address: usize,
-    connections: Arc<()>,
-    max_connections: usize,
-    descriptors: Arc<()>,
-    reserved_files: usize,
-}
-
-impl Door {
-    fn new(config: &Config, cores: usize) -> Door {
-        let peers =
-            config.ensemble.as_ref().map_or(0, |ensemble| ensemble.membership.servers().len());
-        Door {
-            by_address: HashMap::new(),
-            prune_at: 0,
-            max_per_address: config.max_client_connections,
-            connections: Arc::default(),
-            max_connections: config.max_connections,
-            descriptors: Arc::default(),
-            reserved_files: RESERVED_FILES + RESERVED_PER_THREAD_OR_PEER * (cores + peers),
-        }
-    }
-
-    fn admit(&mut self, address: IpAddr) -> Result<Ticket, String> {
-        // Read each time, so that an operator can raise it without a restart.
-        let files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
-        if Arc::strong_count(&self.descriptors) > files - self.reserved_files.min(files * 3 / 4) {
-            return Err(format!("the server needs the rest of its {files} open files (ulimit -n)"));
-        }
-        if (1..Arc::strong_count(&self.connections)).contains(&self.max_connections) {
-            return Err(format!("the server has {} connections (maxCnxns)", self.max_connections));
-        }
-        if self.by_address.len() >= self.prune_at {
-            self.by_address.retain(|_, places| places.strong_count() > 0);
-            self.prune_at = 2 * self.by_address.len() + 64;
-        }
-        let (places, limit) = (self.by_address.entry(address).or_default(), self.max_per_address);
-        if (1..=places.strong_count()).contains(&limit) {
-            return Err(format!("that address has {limit} connections (maxClientCnxns)"));
-        }
-        let of_address = places.upgrade().unwrap_or_default();
-        *places = Arc::downgrade(&of_address);
-        let place = Place { _of_address: of_address, _of_server: self.connections.clone() };
-        Ok(Ticket { place: Some(place), _descriptor: self.descriptors.clone() })
-    }
-}
+/// A crowd of callers takes no more than this from each turn of the core.
+const ACCEPTED_PER_TURN: usize = 32;
 
 /// The ports for clients: open, but not yet accepting.
 pub struct Ports {
@@ -135,9 +76,14 @@ impl Ports {
             };
             tracing::info!("serving clients{manner} on {address}");
             let dealer = dealer.clone();
-            cores::start_waiter("acceptor", move || {
-                for (stream, peer) in port.connections() {
-                    dealer.lock().expect("a panic ends the process").deal(stream, peer, security);
+            let core = cores[0].clone();
+            cores::start_waiter("port", move || {
+                while let Some(socket) = port.listener() {
+                    let dealer = dealer.clone();
+                    let listen =
+                        |failed| Mail::Listen(Listener { socket, security, dealer, failed });
+                    let Ok(error) = core.ask(listen).recv() else { return };
+                    listen::recover_from(&error);
                 }
             })?;
         }
@@ -150,7 +96,33 @@ fn bind(address: SocketAddr, backlog: Option<i32>, keepalive: bool) -> io::Resul
     // Accepted sockets inherit both.
     SockRef::from(&listener).set_tcp_notsent_lowat(UNSENT_IN_KERNEL)?;
     SockRef::from(&listener).set_keepalive(keepalive)?;
+    listener.set_nonblocking(true)?;
     Ok(listener)
+}
+
+/// An open port, lent to a core until an accept fails.
+pub struct Listener {
+    socket: Arc<TcpListener>,
+    security: Security,
+    dealer: Arc<Mutex<Dealer>>,
+    failed: mpsc::Sender<io::Error>,
+}
+
+impl Clients {
+    /// Takes the callers that are waiting, and has the ring tell of the next.
+    pub(super) fn accept(&mut self, ring: &mut Ring, listener: Listener) {
+        let mut dealer = listener.dealer.lock().expect("a panic ends the process");
+        for _ in 0..ACCEPTED_PER_TURN {
+            match listen::accept(&listener.socket) {
+                Ok((stream, peer)) => dealer.deal(stream, peer, listener.security),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(error) => return drop(listener.failed.send(error)),
+            }
+        }
+        drop(dealer);
+        let socket = Rc::new(listener.socket.clone());
+        ring.await_caller(&socket, Token::Listener { key: self.listeners.insert(listener) });
+    }
 }
 
 struct Dealer {

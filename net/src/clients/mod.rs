@@ -1,6 +1,7 @@
 //! One core's clients: their sockets, joined to the [`Front`] that answers them.
 
 mod acceptor;
+mod door;
 mod handshakes;
 mod opening;
 mod socket;
@@ -19,8 +20,9 @@ use zabra_engine::txn::Lane;
 use zabra_engine::{Time, tree};
 use zabra_ring::{Completion, End};
 
+use self::acceptor::Listener;
 pub use self::acceptor::Ports;
-use self::acceptor::Ticket;
+use self::door::Ticket;
 use self::socket::{Socket, Stage};
 use crate::lane::CoreEnd;
 use crate::monitor::{AuditLog, Probe};
@@ -33,6 +35,7 @@ const LINGER: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_millis(1);
 
 pub enum Mail {
+    Listen(Listener),
     Accepted {
         stream: TcpStream,
         peer: SocketAddr,
@@ -76,6 +79,7 @@ pub struct Plan {
 pub struct Clients {
     lane: Lane,
     front: Front,
+    listeners: Slab<Listener>,
     /// A socket stays until its last operation has ended, so no completion finds another's.
     sockets: Slab<Socket>,
     /// The key of each connection's socket, by its slot.
@@ -97,6 +101,7 @@ impl Clients {
             lane,
             handshake_timeout: settings.handshake_timeout,
             front: Front::new(lane, settings, reader, Box::new(clock::random)),
+            listeners: Slab::new(),
             sockets: Slab::new(),
             keys: Vec::new(),
             deadlines: BTreeSet::new(),
@@ -139,8 +144,13 @@ impl Clients {
         self.now = clock::now();
         self.front.catch_up(self.now, feed);
         for (token, completion) in completions.drain(..) {
-            if let Token::Client { key } = token {
-                self.complete(ring, key, completion);
+            match token {
+                Token::Client { key } => self.complete(ring, key, completion),
+                Token::Listener { key } => {
+                    let listener = self.listeners.remove(key);
+                    self.accept(ring, listener);
+                }
+                _ => {}
             }
         }
         // Only what has come by now: a listing asks for its next part as soon as it has one.
@@ -166,6 +176,7 @@ impl Clients {
 
     fn open_mail(&mut self, ring: &mut Ring, mail: Mail) {
         match mail {
+            Mail::Listen(listener) => self.accept(ring, listener),
             Mail::Accepted { stream, peer, ticket, stage } => {
                 let key = self.sockets.vacant_key();
                 self.sockets.insert(Socket::new(key, stream, peer, ticket, stage));

@@ -11,7 +11,7 @@ use zabra_engine::front::ConnectionId;
 use zabra_ring::OpId;
 use zabra_tls::Session;
 
-use super::acceptor::Ticket;
+use super::door::Ticket;
 use super::handshakes::Hatch;
 use super::opening::Securing;
 use crate::reactor::{Ring, Token};

@@ -147,7 +147,9 @@ impl Pipeline {
 
     /// Turns all that has arrived into inputs, and leaves the clients' completions.
     fn gather(&mut self, ring: &mut Ring, completions: &mut Completions) -> Result<(), ServeError> {
-        let is_own = |(token, _): &mut (Token, _)| !matches!(token, Token::Client { .. });
+        let is_own = |(token, _): &mut (Token, _)| {
+            !matches!(token, Token::Client { .. } | Token::Listener { .. })
+        };
         for completion in completions.extract_if(.., is_own) {
             match completion {
                 (Token::Log, Completion::Written(buffer, written)) => {

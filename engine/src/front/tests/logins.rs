@@ -11,7 +11,7 @@ use crate::state::testing::create;
 const TOKEN: Request = Request::Sasl { token: b"hello" };
 
 fn rig(authority: Authority) -> Rig {
-    Rig::with(|settings| settings.authority = Authority { takes_logins: true, ..authority })
+    Rig::with(|settings| (settings.authority, settings.takes_logins) = (authority, true))
 }
 
 fn answer_login(rig: &mut Rig, client: Client, verdict: Verdict) -> Vec<Answer> {
