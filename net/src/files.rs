@@ -16,6 +16,9 @@ use zabra_engine::store::Disk;
 const MAX_DIRTY: usize = 2 << 20;
 /// A write of the log may have to wait behind so many.
 const ZEROS_AT_ONCE: usize = 256 << 10;
+/// On a shared CPU, a thread that never pauses keeps the hot one waiting for milliseconds.
+const WRITTEN_AT_ONCE: usize = 256 << 10;
+const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy)]
@@ -110,10 +113,12 @@ struct Paced {
 
 impl Write for Paced {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
+        let written = self.file.write(&bytes[..bytes.len().min(WRITTEN_AT_ONCE)])?;
         self.dirty += written;
         if self.dirty >= MAX_DIRTY {
             self.flush()?;
+        } else if written == WRITTEN_AT_ONCE {
+            std::thread::sleep(SHORTEST_PAUSE);
         }
         Ok(written)
     }
