@@ -18,7 +18,7 @@ const MAX_ACL_ENTRIES: usize = 4096;
 /// `auth` entries multiply by the caller's identities, so the frame limit does not bound them.
 const MAX_ACL_GROWTH: usize = 128 << 10;
 /// Credentials longer than this are looked up, and not searched for each entry.
-const FEW_CREDENTIALS: usize = 512;
+const FEW_CREDENTIALS: usize = 192;
 
 /// The identities of one connection, encoded one after another.
 #[derive(Clone, Copy, Debug, Default)]
@@ -195,9 +195,10 @@ impl Subnet {
             (parsed.to_bits(), 128)
         } else {
             // Unlike the standard parser, ZooKeeper allows leading zeros.
-            let octets: Vec<u8> =
-                address.split('.').map(str::parse).collect::<Result<_, _>>().ok()?;
-            (Ipv4Addr::from(<[u8; 4]>::try_from(octets).ok()?).to_bits().into(), 32)
+            let mut parts = address.split('.');
+            let mut octet = || parts.next()?.parse::<u8>().ok();
+            let parsed = Ipv4Addr::new(octet()?, octet()?, octet()?, octet()?);
+            (parts.next().is_none().then_some(parsed)?.to_bits().into(), 32)
         };
         let bits =
             bits.map_or(Some(width), |bits| bits.parse().ok().filter(|&bits| bits <= width))?;
@@ -235,7 +236,9 @@ mod tests {
         assert!(allows("10.1.0.0/16", "10.1.200.3") && !allows("10.1.0.0/16", "10.2.0.0"));
         assert!(allows("127.0.0.1", "::ffff:127.0.0.1") && !allows("127.0.0.1", "127.0.0.2"));
         assert!(allows("::/0", "fe80::1") && !allows("::/0", "10.0.0.1"));
-        assert_eq!(acl_for("ip", "10.0.0.0/33", &[]), Err(ErrorCode::InvalidAcl));
+        for invalid in ["10.0.0.0/33", "10.0.0", "10.0.0.0.0", "10.0.0.256"] {
+            assert_eq!(acl_for("ip", invalid, &[]), Err(ErrorCode::InvalidAcl));
+        }
     }
 
     #[test]

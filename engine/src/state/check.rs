@@ -83,6 +83,8 @@ impl State {
                 require(!FIXED_NODES.contains(&path), BadArguments)?;
                 caller.needs(perms::DELETE, &self.existing(parent_path)?)?;
                 let node = self.existing(path)?;
+                // Its watchers are checked against it.
+                caller.spend(node.acl());
                 next_version(node.meta.version, version)?;
                 require(node.meta.num_children == 0, NotEmpty)?;
                 Ok(Change::Delete { path })

@@ -171,3 +171,22 @@ fn a_small_request_cannot_cause_much_work_on_acls() {
     let read = Request::Read(Read::Multi(Multi::build(&mut ops, reads)));
     assert_eq!(rig.ask(client, read).error(), Some(ErrorCode::MarshallingError));
 }
+
+#[test]
+fn a_multi_pays_for_the_acls_of_the_nodes_that_it_deletes() {
+    let mut rig = Rig::new();
+    let (client, [mut entries, mut ops]) = (rig.open(0), [Vec::new(), Vec::new()]);
+    rig.ask(client, log_in(&"n".repeat(60_000)));
+    let mine = Acl { perms: perms::ALL, who: Identity { scheme: b"auth", id: b"" } };
+    let (acl, paths) = (AclList::build(&mut entries, [mine]), (0..20).map(|n| format!("/{n}")));
+    let paths: Vec<_> = paths.collect();
+    paths.iter().for_each(|path| _ = rig.ask(client, write(create_with(path, acl))));
+    let deletes: Vec<_> =
+        paths.iter().map(|path| Op::Delete { path: path.as_bytes(), version: -1 }).collect();
+
+    let mut is_deleted_among = |count| {
+        rig.ask(client, Request::Write(multi(&mut ops, &deletes[..count])));
+        rig.leader.state.head().node(b"/0").is_none()
+    };
+    assert_eq!([20, 5].map(&mut is_deleted_among), [false, true]);
+}
