@@ -139,12 +139,18 @@ impl<'a> Txn<'a> {
     /// The node that it changes, if there is exactly one.
     #[inline]
     pub fn path(&self) -> Option<&'a [u8]> {
-        match self.changes().next()? {
-            Ok(
-                Change::Create { path, .. }
-                | Change::Delete { path }
-                | Change::SetData { path, .. },
-            ) => Some(path),
+        self.changes().next()?.ok()?.path()
+    }
+}
+
+impl<'a> Change<'a> {
+    /// The node that it changes, if it is one of the usual changes to a node.
+    #[inline]
+    pub fn path(self) -> Option<&'a [u8]> {
+        match self {
+            Change::Create { path, .. }
+            | Change::Delete { path }
+            | Change::SetData { path, .. } => Some(path),
             _ => None,
         }
     }

@@ -13,7 +13,7 @@ use super::outbox::Outbox;
 use super::stats::Namespaces;
 use super::watches::{self, Kinds, Watches};
 use crate::access::{self, Credentials};
-use crate::tree::{Node, View};
+use crate::tree::{Lookahead, Node, View};
 
 /// A multiRead's reply is built whole, so a short request could otherwise ask for gigabytes.
 const MAX_MULTI_READ_REPLY: usize = 64 << 20;
@@ -201,9 +201,10 @@ impl<'a> Reading<'a> {
     }
 
     fn multi_read<'r>(&mut self, ops: Multi<'r, ReadOp<'r>>) -> Result<Vec<u8>, ErrorCode> {
-        self.view.prefetch(ops.iter().map(|op| op.path));
+        let mut lookahead = Lookahead::new(ops.iter().map(|op| op.path));
         let mut out = Vec::new();
         for ReadOp { opcode, path } in ops.iter() {
+            lookahead.step(self.view);
             match self.readable(path) {
                 Ok(node) => {
                     MultiHeader::put_result(&mut out, opcode);
@@ -250,7 +251,9 @@ impl<'a> Reading<'a> {
         kind: Kinds,
         missed: impl Fn(Option<Node>) -> Option<EventType>,
     ) {
+        let mut lookahead = Lookahead::new(paths.iter());
         for path in paths.iter() {
+            lookahead.step(self.view);
             if self.effort > MAX_ACL_WORK {
                 return;
             }

@@ -1,5 +1,6 @@
 //! Turns a frozen tree into the bytes of a snapshot.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
 
 use memmap2::MmapMut;
@@ -12,7 +13,9 @@ use super::{
     CHUNK_SIZE, FORMAT_VERSION, LEAF_IN_LENGTH, LEAF_IN_SLOT, MAGIC, OFFSET_BITS, Record,
     SnapshotError, Trailer, home_slot,
 };
-use crate::tree::{Frozen, KeyHash, Meta, Node, Totals, body_hash, names};
+use crate::tree::{
+    Frozen, KeyHash, Meta, Node, PREFETCH_GROUP, Totals, body_hash, names, prefetch,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -41,9 +44,7 @@ impl SnapshotJob {
         let mut file = Chunks { sink, pending: Vec::new(), written: 0, checksums: Vec::new() };
         file.pending.put(MAGIC).put(FORMAT_VERSION);
         let hasher = SipHasher13::new_with_key(&hash_key);
-        // Mapped, so that it goes straight back to the system afterwards.
-        let mut index = MmapMut::map_anon(8 * (self.totals.keys as usize * 4 / 3 + 1))?;
-        let slots = index.as_chunks_mut().0;
+        let mut index = Index::new(self.totals.keys as usize)?;
         let (mut totals, mut scratch) = (Totals::default(), Arena::new());
         self.tree.scan(|key, node, children| {
             let body_hash = body_hash(node.data().unwrap_or_default(), node.acl());
@@ -62,7 +63,7 @@ impl SnapshotJob {
                 file.pending[start] |= LEAF_IN_LENGTH.to_be_bytes()[0];
                 place |= LEAF_IN_SLOT;
             }
-            insert(slots, hasher.hash(key), place);
+            index.add(hasher.hash(key), place);
             Ok(file.write_full_chunks()?)
         })?;
         self.tree.base().map_or(Ok(()), |base| base.verify())?;
@@ -71,7 +72,7 @@ impl SnapshotJob {
         }
 
         let index_offset = file.position();
-        for part in index.chunks(CHUNK_SIZE) {
+        for part in index.finish().chunks(CHUNK_SIZE) {
             file.pending.extend_from_slice(part);
             file.write_full_chunks()?;
         }
@@ -100,10 +101,39 @@ impl SnapshotJob {
     }
 }
 
-fn insert(slots: &mut [[u8; 8]], hash: u64, place: u64) {
-    let (before, from_home) = slots.split_at_mut(home_slot(hash, slots.len()));
-    let free = from_home.iter_mut().chain(before).find(|slot| **slot == [0; 8]);
-    *free.expect("there are more slots than keys") = (hash << OFFSET_BITS | place).to_le_bytes();
+/// The table from hashes to records, as it is filled.
+struct Index {
+    /// Mapped, so that it goes straight back to the system afterwards.
+    slots: MmapMut,
+    /// Hashes and places whose slots are on their way into the cache.
+    waiting: VecDeque<(u64, u64)>,
+}
+
+impl Index {
+    fn new(keys: usize) -> io::Result<Index> {
+        Ok(Index { slots: MmapMut::map_anon(8 * (keys * 4 / 3 + 1))?, waiting: VecDeque::new() })
+    }
+
+    fn add(&mut self, hash: u64, place: u64) {
+        prefetch(&self.slots[8 * home_slot(hash, self.slots.len() / 8)], 1);
+        self.waiting.push_back((hash, place));
+        self.insert_all_but(PREFETCH_GROUP);
+    }
+
+    fn finish(mut self) -> MmapMut {
+        self.insert_all_but(0);
+        self.slots
+    }
+
+    fn insert_all_but(&mut self, newest: usize) {
+        let slots = self.slots.as_chunks_mut().0;
+        for (hash, place) in self.waiting.drain(..self.waiting.len().saturating_sub(newest)) {
+            let (before, from_home) = slots.split_at_mut(home_slot(hash, slots.len()));
+            let free = from_home.iter_mut().chain(before).find(|slot| **slot == [0; 8]);
+            *free.expect("there are more slots than keys") =
+                (hash << OFFSET_BITS | place).to_le_bytes();
+        }
+    }
 }
 
 /// Cuts a stream into checksummed chunks.

@@ -8,7 +8,7 @@ use super::hidden::{self, Session};
 use super::{State, Undo};
 use crate::outcome::{Effect, Outcomes};
 use crate::submission::LOCAL;
-use crate::tree::{Body, Conflict, Lifetime, Meta, PREFETCH_GROUP};
+use crate::tree::{Body, Conflict, Lifetime, Lookahead, Meta, PREFETCH_GROUP};
 use crate::txn::{self, Batch, Change, Header, Serial, Txn};
 
 /// Older epochs are forgotten. A follower that far behind then keeps only what it knows committed.
@@ -52,7 +52,10 @@ impl State {
         let mut changes = txn.changes();
         match changes.next().ok_or(Conflict)?? {
             Change::Multi => {
+                let paths = txn.changes().filter_map(|change| change.ok()?.path());
+                let mut lookahead = Lookahead::new(paths);
                 for change in changes {
+                    lookahead.step(self.head());
                     self.apply_in_multi(header, change?, outcomes)?;
                 }
                 outcomes.reply(|reply| _ = reply.put(MultiHeader::END));

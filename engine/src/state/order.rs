@@ -9,6 +9,7 @@ use super::{Rules, State};
 use crate::access::{self, Credentials};
 use crate::outcome::Outcomes;
 use crate::submission::{Command, LOCAL, Submission};
+use crate::tree::Lookahead;
 use crate::txn::{Change, Header, Serial};
 
 /// The place and time that a transaction gets.
@@ -149,14 +150,15 @@ impl State {
         draft: &mut Draft,
     ) {
         let Draft { txns, outcomes, scratch } = draft;
-        self.head().prefetch(ops.iter().map(|op| op.path()));
         self.begin(header, outcomes);
         let (savepoint, facts) = (self.tree.savepoint(), self.facts);
         let start = frame::begin(txns);
         let changes_start = txns.put(*header).len();
         txns.put(Change::Multi);
-        let failure =
-            ops.iter().zip(0..).find_map(|(op, index)| match self.check(op, caller, scratch) {
+        let mut lookahead = Lookahead::new(ops.iter().map(|op| op.path()));
+        let failure = ops.iter().zip(0..).find_map(|(op, index)| {
+            lookahead.step(self.head());
+            match self.check(op, caller, scratch) {
                 Ok(change) => {
                     txns.put(change);
                     self.apply_in_multi(header, change, outcomes)
@@ -168,7 +170,8 @@ impl State {
                     failed_at: index,
                     error,
                 }),
-            });
+            }
+        });
         if let Some(failure) = failure {
             self.tree.roll_back(savepoint);
             self.facts = facts;

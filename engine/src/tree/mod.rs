@@ -11,6 +11,7 @@
 mod arena;
 mod cache;
 mod candidates;
+mod lookahead;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod node;
@@ -30,13 +31,15 @@ use std::sync::Arc;
 
 use zabra_proto::{Zxid, record};
 
+pub(crate) use cache::prefetch;
 pub use candidates::Candidates;
+pub use lookahead::{Lookahead, PREFETCH_GROUP};
 pub(crate) use node::{KeyHash, LeafMeta, body_hash};
 pub use node::{Lifetime, Meta, Node};
 use reader::{Announced, Shared};
 pub use reader::{CommitMark, Reader};
 use version::Draft;
-pub use view::{Layers, PREFETCH_GROUP, View, names};
+pub use view::{Layers, View, names};
 use writer::Writer;
 
 use crate::snapshot::Snapshot;

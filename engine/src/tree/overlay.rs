@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use zabra_proto::Zxid;
 
 use super::arena::{Arena, Memory};
+use super::cache::prefetch;
 use super::node::Node;
 use super::sync::AtomicPtr;
 use super::table::Table;
@@ -65,6 +66,11 @@ impl Entry {
         let start = ptr::with_exposed_provenance(ptr::from_ref(self).addr() + size_of::<Entry>());
         // SAFETY: written once before the entry was published, in memory that the arena exposed.
         unsafe { slice::from_raw_parts(start, self.key_length as usize) }
+    }
+
+    #[inline]
+    pub fn prefetch_newest(&self) {
+        prefetch(self.newest.load(Relaxed).cast(), 4);
     }
 
     /// # Safety

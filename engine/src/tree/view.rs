@@ -1,19 +1,16 @@
 //! Reading the tree as of one zxid.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::AHashSet;
 use zabra_proto::jute::{Put, Reader};
 use zabra_proto::{Zxid, path};
 
-use super::cache::{CACHE_LINE, prefetch};
+use super::cache::prefetch;
+use super::lookahead::PREFETCH_GROUP;
 use super::node::Node;
 use super::overlay::{Found, Overlay};
 use crate::snapshot::Snapshot;
-
-/// The most keys that [`View::prefetch`] takes: about as many misses as a CPU keeps in flight.
-pub const PREFETCH_GROUP: usize = 16;
 
 /// Overlays, newest first, over a snapshot. There is a second overlay while a snapshot is written.
 #[derive(Clone)]
@@ -25,8 +22,8 @@ pub struct Layers {
 /// The tree as of one zxid.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
-    overlays: &'a [Arc<Overlay>],
-    base: Option<&'a Snapshot>,
+    pub(super) overlays: &'a [Arc<Overlay>],
+    pub(super) base: Option<&'a Snapshot>,
     zxid: Zxid,
 }
 
@@ -158,62 +155,31 @@ impl<'a> View<'a> {
             }
             visit(key, node, &children)
         };
-        for record in self.base.into_iter().flat_map(Snapshot::records) {
-            match self.in_overlays(record.key) {
-                Found::Node(node) => merge_and_visit(record.key, node, record.children)?,
-                Found::Unchanged => merge_and_visit(record.key, record.node, record.children)?,
-                Found::Deleted => {}
+        let mut records = self.base.into_iter().flat_map(Snapshot::records).peekable();
+        let mut group = Vec::with_capacity(PREFETCH_GROUP);
+        while records.peek().is_some() {
+            group.extend(records.by_ref().take(PREFETCH_GROUP));
+            View { base: None, ..*self }.prefetch(group.iter().map(|record| record.key));
+            for record in group.drain(..) {
+                match self.in_overlays(record.key) {
+                    Found::Node(node) => merge_and_visit(record.key, node, record.children)?,
+                    Found::Unchanged => merge_and_visit(record.key, record.node, record.children)?,
+                    Found::Deleted => {}
+                }
             }
         }
+        // An entry is asked for well ahead, and its version once the entry has come.
+        let mut far = overlay.table.iter().skip(PREFETCH_GROUP);
+        let mut near = overlay.table.iter().skip(PREFETCH_GROUP / 2);
         for entry in overlay.table.iter() {
+            far.next().inspect(|&entry| prefetch(std::ptr::from_ref(entry).cast(), 2));
+            near.next().inspect(|entry| entry.prefetch_newest());
             // SAFETY: promised to `new`.
             if let Some(node) = unsafe { entry.added_at(self.zxid) } {
                 merge_and_visit(entry.key(), node, &[])?;
             }
         }
         Ok(())
-    }
-
-    /// Starts loading what it takes to find `key` absent.
-    #[inline]
-    pub fn prefetch_absence(&self, key: &[u8]) {
-        for overlay in self.overlays {
-            prefetch(overlay.table.home(overlay.hash(key)), 1);
-        }
-        self.base.inspect(|base| prefetch(base.home(base.hash(key)), 1));
-    }
-
-    /// Starts loading the nodes under `keys` into the cache.
-    ///
-    /// A look-up is a chain of dependent cache misses. Taking each link for a whole group of
-    /// pipelined requests at once makes their misses overlap.
-    pub fn prefetch<'k>(&self, wanted: impl Iterator<Item = &'k [u8]>) {
-        let mut keys = [&[][..]; PREFETCH_GROUP];
-        let count = keys.iter_mut().zip(wanted).map(|(place, key)| *place = key).count();
-        let keys @ [_, _, ..] = &keys[..count] else { return };
-        let overlay = &self.overlays[0];
-        let mut hashes = [0; PREFETCH_GROUP];
-        for (hash, key) in hashes.iter_mut().zip(keys) {
-            *hash = overlay.hash(key);
-            prefetch(overlay.table.home(*hash), 1);
-        }
-        let mut entries = [None; PREFETCH_GROUP];
-        for ((entry, hash), key) in entries.iter_mut().zip(&mut hashes).zip(keys) {
-            *entry = overlay.table.find(*hash, |_| true);
-            if let Some(entry) = *entry {
-                prefetch(std::ptr::from_ref(entry).cast(), 2);
-            } else if let Some(base) = self.base {
-                *hash = base.hash(key);
-                prefetch(base.home(*hash), 1);
-            }
-        }
-        for (entry, &hash) in entries.iter().zip(&hashes).take(keys.len()) {
-            if let Some(entry) = entry {
-                prefetch(entry.newest.load(Relaxed).cast(), 4);
-            } else if let Some(end) = self.base.and_then(|base| base.likely_record_end(hash)) {
-                prefetch(end.wrapping_sub(4 * CACHE_LINE), 5);
-            }
-        }
     }
 }
 
