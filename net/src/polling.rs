@@ -13,7 +13,11 @@ use zabra_engine::Time;
 const SHORT_WAITS_BEFORE_POLLING: u32 = 4;
 /// A conversation goes on while each request comes from a client that got one of so many last sends.
 const PARTNERS: usize = 4;
-const REST_WHEN_CONTESTED: Duration = Duration::from_millis(250);
+/// When another thread wants the CPU, polling rests: briefly for a chore, and longer each time that
+/// it is wanted again `SOON`.
+const FIRST_REST: Duration = Duration::from_millis(4);
+const LONGEST_REST: Duration = Duration::from_millis(256);
+const SOON: Duration = Duration::from_millis(20);
 
 pub struct Polling {
     /// The longest wait that counts as short.
@@ -21,13 +25,21 @@ pub struct Polling {
     short_waits: u32,
     partners: [usize; PARTNERS],
     sends: usize,
+    rest: Duration,
     contested_until: Time,
 }
 
 impl Polling {
     pub fn new(limit: Duration) -> Polling {
         let partners = [usize::MAX; PARTNERS];
-        Polling { limit, short_waits: 0, partners, sends: 0, contested_until: Time::ZERO }
+        Polling {
+            limit,
+            short_waits: 0,
+            partners,
+            sends: 0,
+            rest: Duration::ZERO,
+            contested_until: Time::ZERO,
+        }
     }
 
     /// The end of the polling that begins `now`, if there is to be any.
@@ -56,7 +68,9 @@ impl Polling {
     /// A thread that kept the CPU so long would have had to give it back to a sleeper.
     pub fn on_gave_way(&mut self, from: Time, to: Time) {
         if to - from > self.limit {
-            self.contested_until = to + REST_WHEN_CONTESTED;
+            let grown = if from < self.contested_until + SOON { 4 * self.rest } else { FIRST_REST };
+            self.rest = grown.clamp(FIRST_REST, LONGEST_REST);
+            self.contested_until = to + self.rest;
         }
     }
 }
@@ -89,10 +103,17 @@ mod tests {
     }
 
     #[test]
-    fn polling_rests_once_another_thread_has_wanted_the_cpu() {
-        let (mut polling, back) = (after_turns(LIMIT, 1, LIMIT / 2), 2 * LIMIT);
-        polling.on_gave_way(Time::ZERO, back);
-        assert_eq!(polling.until(back), None);
-        assert!(polling.until(back + REST_WHEN_CONTESTED).is_some());
+    fn polling_rests_longer_while_another_thread_keeps_wanting_the_cpu() {
+        let (mut polling, mut now) = (after_turns(LIMIT, 1, LIMIT / 2), Time::ZERO);
+        let mut rest_ms_after = |calm| {
+            polling.on_gave_way(now + calm, now + calm + 2 * LIMIT);
+            now += calm + 2 * LIMIT;
+            let is_polling = |&ms: &u64| polling.until(now + Duration::from_millis(ms)).is_some();
+            let rest = (0..1000).find(is_polling).unwrap();
+            now += Duration::from_millis(rest);
+            rest
+        };
+        let calms = [LIMIT, LIMIT, LIMIT, LIMIT, LIMIT, SOON];
+        assert_eq!(calms.map(&mut rest_ms_after), [4, 16, 64, 256, 256, 4]);
     }
 }

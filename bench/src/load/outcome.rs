@@ -35,6 +35,8 @@ pub struct Outcome {
     pub generator_cpu: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server_cpu: Option<f64>,
+    /// What a virtual machine's host withheld.
+    pub stolen_cpu: f64,
     /// For each of the servers' threads that used a hundredth of a CPU or more.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub nanoseconds_per_request: BTreeMap<String, f64>,
@@ -49,6 +51,7 @@ pub struct Outcome {
 pub struct Stopwatch {
     start: Instant,
     own: Duration,
+    stolen: Duration,
     servers: Option<Duration>,
     threads: BTreeMap<String, Duration>,
 }
@@ -57,7 +60,13 @@ impl Stopwatch {
     pub fn start(observer: &impl Observer) -> Stopwatch {
         let (servers, threads) = (observer.server_cpu(), observer.thread_cpu());
         let own = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
-        Stopwatch { start: Instant::now(), own, servers, threads }
+        Stopwatch {
+            start: Instant::now(),
+            own,
+            stolen: stolen_time().unwrap_or_default(),
+            servers,
+            threads,
+        }
     }
 
     pub fn stop(self, observer: &impl Observer, requests: u64) -> Outcome {
@@ -75,11 +84,18 @@ impl Stopwatch {
             requests,
             per_second,
             generator_cpu: share(self.own, end.own),
+            stolen_cpu: share(self.stolen, end.stolen),
             server_cpu: self.servers.zip(end.servers).map(|(start, end)| share(start, end)),
             nanoseconds_per_request: threads.collect(),
             ..Outcome::default()
         }
     }
+}
+
+fn stolen_time() -> Option<Duration> {
+    let ticks: u64 =
+        std::fs::read_to_string("/proc/stat").ok()?.split_whitespace().nth(8)?.parse().ok()?;
+    Some(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
 }
 
 pub fn with_latencies(outcome: Outcome, mut tally: Tally) -> Result<Outcome> {

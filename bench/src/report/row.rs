@@ -42,6 +42,9 @@ impl Sample {
             for (thread, time) in &load.nanoseconds_per_request {
                 text += &format!(", {thread} {} ns", table::number(*time));
             }
+            if load.stolen_cpu >= 0.02 {
+                text += &format!("; the host withheld {:.0}% of a CPU", 100.0 * load.stolen_cpu);
+            }
         }
         text
     }
