@@ -3,7 +3,6 @@
 use std::error::Error;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 use sd_notify::NotifyState;
@@ -33,17 +32,24 @@ pub struct Args {
     parent: Option<i32>,
 }
 
-pub fn run(args: Args) -> ExitCode {
+pub fn run(args: Args) -> ! {
+    // A usual exit runs the TLS library's destructors, and a thread that is still in a handshake
+    // then aborts the process.
+    signal_hook::low_level::exit(serve(args).into())
+}
+
+/// Returns the exit code, once the log is written.
+fn serve(args: Args) -> u8 {
     let _log = Log::start(args.log_level, args.log_format);
     if args.parent.is_some_and(|parent| !follow_into_death(parent)) {
         error!("the process that started this server has ended");
-        return ExitCode::FAILURE;
+        return 1;
     }
     let config = match load(args.config.as_deref()) {
         Ok(config) => config,
         Err(problem) => {
             error!("{problem}");
-            return ExitCode::from(BAD_CONFIG);
+            return BAD_CONFIG;
         }
     };
     if !config.ignored_keys.is_empty() {
@@ -53,10 +59,10 @@ pub fn run(args: Args) -> ExitCode {
         warn!("{warning}");
     }
     match zabra_net::serve(config, || say_ready(args.announce)) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(problem) => {
             error!("{problem}");
-            ExitCode::from(problem.exit_code())
+            problem.exit_code()
         }
     }
 }
