@@ -9,6 +9,8 @@ use crate::harness::*;
 /// A snapshot and a log tail, in which one session made `/app` with a lock and twelve sequential
 /// nodes, and `/secret`. In the tail it changed `/app` and deleted the second of the twelve.
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/format-1.tar.gz");
+/// The same history, all of it in a snapshot.
+const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/format-2.tar.gz");
 const ITS_SESSION: Session = Session {
     id: SessionId(0x122_e105_6732_0000),
     password: [5, 94, 143, 51, 245, 97, 1, 218, 237, 150, 242, 232, 13, 175, 84, 65],
@@ -16,10 +18,14 @@ const ITS_SESSION: Session = Session {
 };
 
 #[test]
-fn format_1_opens_whole_and_survives_being_rewritten() {
+fn every_released_format_opens_whole_and_survives_being_rewritten() {
+    [FORMAT_1, FORMAT_2].into_iter().for_each(open_twice);
+}
+
+fn open_twice(sample: &str) {
     let mut server = Server::prepare(Cores::OneThread, "snapCount=1");
     let mut tar = Command::new("tar");
-    assert!(tar.args(["xzf", FORMAT_1]).current_dir(server.path("")).status().unwrap().success());
+    assert!(tar.args(["xzf", sample]).current_dir(server.path("")).status().unwrap().success());
     for round in 0..2 {
         server.start();
         let mut client = server.resume(ITS_SESSION).expect("the session lives on");
