@@ -81,10 +81,11 @@ impl State {
             Op::Delete { path, version } => {
                 let parent_path = parent_of(path)?;
                 require(!FIXED_NODES.contains(&path), BadArguments)?;
-                caller.needs(perms::DELETE, &self.existing(parent_path)?)?;
+                let parent = self.existing(parent_path)?;
+                caller.needs(perms::DELETE, &parent)?;
                 let node = self.existing(path)?;
-                // Its watchers are checked against it.
-                caller.spend(node.acl());
+                // Both ACLs are copied for their watchers. The longer one counts.
+                caller.spend(node.acl().get(parent.acl().len()..).unwrap_or_default());
                 next_version(node.meta.version, version)?;
                 require(node.meta.num_children == 0, NotEmpty)?;
                 Ok(Change::Delete { path })

@@ -1,7 +1,7 @@
 //! What one client's haste or slowness costs the others.
 
 use zabra_proto::{
-    Acl, AclList, CreateMode, ErrorCode, Identity, Multi, OpCode, Read, ReadOp, Request, Write,
+    Acl, AclList, CreateMode, ErrorCode, Identity, Multi, Op, OpCode, Read, ReadOp, Request, Write,
     perms,
 };
 
