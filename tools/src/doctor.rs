@@ -67,7 +67,7 @@ fn review(config: &Config) -> Vec<Finding> {
         let text = "with skipACL=yes, every client may read and change every node.";
         findings.push(Finding::advice(TOPIC, text));
     }
-    for settings in config.tls.clients.iter().chain(&config.tls.quorum) {
+    for settings in config.tls.clients.iter().chain(&config.tls.quorum).chain(&config.tls.admin) {
         findings.push(match Endpoint::server(settings) {
             Ok(_) => Finding::fine("TLS", format!("the stores of {}* open", settings.prefix)),
             Err(problem) => Finding::failure("TLS", problem),

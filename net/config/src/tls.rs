@@ -13,7 +13,10 @@ pub const QUORUM: &str = "ssl.quorum.";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tls {
     pub clients: Option<TlsSettings>,
+    /// Present if members may call over TLS.
     pub quorum: Option<TlsSettings>,
+    /// Present if the admin server speaks HTTPS. It has the members' stores.
+    pub admin: Option<TlsSettings>,
     /// Whether this member dials the others with TLS.
     pub dial_peers: bool,
     /// What its own ports for members accept.
@@ -73,11 +76,24 @@ impl Tls {
             (false, false) => Security::Plain,
         };
         let for_clients = client_ports.iter().any(|port| port.security != Security::Plain);
-        let for_admin = admin.is_some_and(|admin| admin.security != Security::Plain);
-        let for_quorum = for_admin || accept_peers != Security::Plain;
+        let for_peers = accept_peers != Security::Plain;
+        let admin = admin.filter(|admin| admin.security != Security::Plain);
+        let clients = for_clients.then(|| serving(s, CLIENTS, &CLIENT_CERT_RELOAD)).transpose()?;
+        let is_quorum_used = for_peers || admin.is_some();
+        let quorum = is_quorum_used.then(|| serving(s, QUORUM, &PEER_CERT_RELOAD)).transpose()?;
         Ok(Tls {
-            clients: for_clients.then(|| serving(s, CLIENTS, &CLIENT_CERT_RELOAD)).transpose()?,
-            quorum: for_quorum.then(|| serving(s, QUORUM, &PEER_CERT_RELOAD)).transpose()?,
+            clients,
+            admin: admin.zip(quorum.clone()).map(|(admin, stores)| TlsSettings {
+                client_auth: if admin.need_client_auth {
+                    ClientAuth::Need
+                } else {
+                    ClientAuth::None
+                },
+                // Callers are people and scripts, whose certificates name no host.
+                verify_client_host: false,
+                ..stores
+            }),
+            quorum: quorum.filter(|_| for_peers),
             dial_peers,
             accept_peers,
         })

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
-use zabra_config::{Admin, ClientAuth, Config, Security, TlsSettings};
+use zabra_config::{Admin, Config, Security};
 use zabra_engine::Time;
 use zabra_tls::Endpoint;
 
@@ -67,13 +67,7 @@ fn open_metrics(address: SocketAddr) -> Result<Site, ServeError> {
 /// `None` if the port is taken, and nobody had chosen it.
 fn open_admin(admin: &Admin, config: &Config) -> Result<Option<Site>, ServeError> {
     let Admin { address, security, idle_timeout, .. } = *admin;
-    let stores = config.tls.quorum.clone().filter(|_| security != Security::Plain);
-    let tls = stores.map(|stores| {
-        let client_auth = if admin.need_client_auth { ClientAuth::Need } else { ClientAuth::None };
-        // Callers are people and scripts, whose certificates name no host.
-        Endpoint::server(&TlsSettings { client_auth, verify_client_host: false, ..stores })
-    });
-    let tls = tls.transpose()?;
+    let tls = config.tls.admin.as_ref().map(Endpoint::server).transpose()?;
     if admin.need_client_auth && security != Security::Tls {
         tracing::warn!("admin.needClientAuth does not bind plain HTTP: set admin.forceHttps=true");
     }

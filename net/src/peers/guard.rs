@@ -27,7 +27,7 @@ impl Guard {
     /// Reads the stores, the JAAS file and the keytabs, so that a fault in them stops the start.
     pub fn new(config: &Config) -> Result<Guard, ServeError> {
         let (tls, auth) = (&config.tls, config.sasl.peers.as_ref());
-        let stores = tls.quorum.as_ref().filter(|_| tls.accept_peers != Security::Plain);
+        let stores = tls.quorum.as_ref();
         let mut guard = Guard {
             tls: stores.map(Endpoint::server).transpose()?,
             dials_with_tls: tls.dial_peers,

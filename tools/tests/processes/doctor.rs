@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use zabra_tls::testing::{Authority, LOOPBACK};
+
 use crate::harness::*;
 
 /// The exit code, and all that was printed.
@@ -44,6 +46,19 @@ fn what_would_stop_a_start_fails_it() {
         assert_mentions(&output, &[part]);
         assert_eq!(code, expected_code, "{output}");
     }
+}
+
+#[test]
+fn https_for_the_admin_server_needs_no_trust_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let keys = Authority::new(folder.path(), "ops").issue("localhost", LOOPBACK).key_store;
+    let lines = format!(
+        "admin.enableServer=true\nadmin.forceHttps=true\nssl.quorum.keyStore.location={}",
+        keys.display()
+    );
+    let (code, output) = doctor(&Server::prepare(Cores::OneThread, &lines), &[], "");
+    assert_mentions(&output, &["the stores of ssl.quorum.* open"]);
+    assert_eq!(code, 0, "{output}");
 }
 
 #[test]
