@@ -13,6 +13,9 @@ const ASLEEP: u8 = 1;
 const RUNG: u8 = 2;
 
 /// Wakes a thread, with a system call only if it sleeps.
+///
+/// Its thread writes to it in every turn, so it has a cache line of its own.
+#[repr(align(128))]
 pub struct Doorbell {
     state: AtomicU8,
     pub eventfd: OwnedFd,

@@ -59,7 +59,8 @@ impl Port {
     ) -> io::Result<(Arc<Port>, SocketAddr)> {
         let listener = bind(address)?;
         let address = listener.local_addr()?;
-        let state = Mutex::new(State { wanted: None, listener: Some(listener.into()) });
+        let wanted = Some(Place { host: address.ip().to_string(), port: address.port() });
+        let state = Mutex::new(State { wanted, listener: Some(listener.into()) });
         Ok((Arc::new(Port { callers, bind: Box::new(bind), state }), address))
     }
 
@@ -87,7 +88,12 @@ impl Port {
         let (mut retry, callers) = (Retry::default(), self.callers);
         loop {
             let place = match &*self.state() {
-                State { listener: Some(listener), .. } => return Some(listener.clone()),
+                // An operator can shut a listener down from outside, as with `ss -K`.
+                State { listener: Some(listener), .. }
+                    if SockRef::from(&**listener).is_listener().unwrap_or(true) =>
+                {
+                    return Some(listener.clone());
+                }
                 State { wanted, .. } => wanted.clone()?,
             };
             match place.with_address(|address| (self.bind)(widened(address))) {
@@ -107,5 +113,24 @@ impl Port {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("a panic ends the process")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_that_was_shut_down_reopens_unless_it_was_closed() {
+        let any = SocketAddr::from(([127, 0, 0, 1], 0));
+        let (port, address) = Port::open("tests", any, |at| listen::bind(at, None)).unwrap();
+        SockRef::from(&*port.listener().unwrap()).shutdown(Shutdown::Both).unwrap();
+        assert!(TcpStream::connect(address).is_err());
+
+        assert_eq!(port.listener().unwrap().local_addr().unwrap(), address);
+        assert!(TcpStream::connect(address).is_ok());
+
+        port.move_to(None);
+        assert!(port.listener().is_none() && TcpStream::connect(address).is_err());
     }
 }

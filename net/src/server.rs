@@ -27,6 +27,7 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
     let layout = Layout::plan(&config.cores, &Host::detect())?;
     zabra_tuning::check_io_uring()?;
     zabra_tuning::raise_file_limit();
+    clients::grow_descriptor_table()?;
     let audit = AuditLog::open(config.audit_file.as_deref())?;
     let mut life = audit.life();
     let logins = logins::Workers::start(&config)?;
@@ -93,6 +94,7 @@ pub fn serve(config: Config, ready: impl FnOnce()) -> Result<(), ServeError> {
     ready();
 
     let result = end.recv().expect("the pipeline says how it ended");
+    ports.close();
     // A snapshot may still be under way, so the locks must last as long as the process.
     std::mem::forget(directories);
     result

@@ -9,6 +9,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, mpsc};
 
+use rustix::process::{Resource, getrlimit};
 use socket2::SockRef;
 use zabra_config::{ClientPort, Config, Security};
 use zabra_engine::front::Complaints;
@@ -27,6 +28,7 @@ use crate::{ServeError, clock, cores, listen};
 const UNSENT_IN_KERNEL: u32 = 128 << 10;
 /// A crowd of callers takes no more than this from each turn of the core.
 const ACCEPTED_PER_TURN: usize = 32;
+const DESCRIPTORS_PREPARED: u64 = 1 << 16;
 
 /// The ports for clients: open, but not yet accepting.
 pub struct Ports {
@@ -57,8 +59,8 @@ impl Ports {
     }
 
     /// Starts a thread for each port. They share the limits on connections.
-    pub fn accept(self, config: &Config, cores: Vec<Mailbox<Mail>>) -> io::Result<()> {
-        let workers = self.tls.map(|tls| Workers::start(tls, config.load.max_handshakes));
+    pub fn accept(&self, config: &Config, cores: Vec<Mailbox<Mail>>) -> io::Result<()> {
+        let workers = self.tls.clone().map(|tls| Workers::start(tls, config.load.max_handshakes));
         let workers = workers.transpose()?.map(Arc::new);
         let hatch = |core: &Mailbox<Mail>| {
             Some(Arc::new(Hatch { workers: workers.clone()?, core: core.clone() }))
@@ -68,7 +70,7 @@ impl Ports {
             cores: cores.iter().map(|core| (core.clone(), hatch(core))).collect(),
             complaints: Complaints::default(),
         }));
-        for (port, address, security) in self.listeners {
+        for (port, address, security) in self.listeners.iter().cloned() {
             let manner = match security {
                 Security::Plain => "",
                 Security::Either => " with or without TLS",
@@ -89,6 +91,20 @@ impl Ports {
         }
         Ok(())
     }
+
+    /// A ring outlives its process for a moment, and would keep them listening meanwhile.
+    pub fn close(&self) {
+        self.listeners.iter().for_each(|(port, ..)| port.move_to(None));
+    }
+}
+
+/// The kernel doubles a process's table of descriptors as it fills, and the thread that caused it
+/// waits milliseconds each time. This has it grown once, before a core accepts anyone.
+pub fn grow_descriptor_table() -> io::Result<()> {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(DESCRIPTORS_PREPARED);
+    cores::start_waiter("descriptors", move || {
+        _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), limit as i32 - 1);
+    })
 }
 
 fn bind(address: SocketAddr, backlog: Option<i32>, keepalive: bool) -> io::Result<TcpListener> {

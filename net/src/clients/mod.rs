@@ -21,7 +21,7 @@ use zabra_engine::{Time, tree};
 use zabra_ring::{Completion, End};
 
 use self::acceptor::Listener;
-pub use self::acceptor::Ports;
+pub use self::acceptor::{Ports, grow_descriptor_table};
 use self::door::Ticket;
 use self::socket::{Socket, Stage};
 use crate::lane::CoreEnd;
