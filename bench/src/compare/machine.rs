@@ -15,7 +15,7 @@ pub fn describe(lab: &Lab, limits: Limits) -> Vec<(String, String)> {
     let [round_trip, flush] = [limits.round_trip_us, limits.flush_us].map(table::microseconds);
     let bandwidth = table::number(limits.flushed_bytes_per_second / 1e6);
     let mut facts = vec![
-        ("CPUs", format!("{cpus} × {cpu}")),
+        ("CPUs", format!("{cpus} × {cpu}; a lone server has CPU {}", lab.cpus[0])),
         ("Memory", field("/proc/meminfo", "MemTotal")),
         ("Kernel", rustix::system::uname().release().to_string_lossy().into()),
         ("Loopback", format!("{round_trip} for a round trip")),

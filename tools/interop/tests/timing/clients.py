@@ -20,6 +20,8 @@ from interop.timing.shell import FAMILY, Shell
 
 SCALE = float(os.environ.get("SCALE", "1"))
 """Multiplies every duration and size."""
+SERVER_CPU = int(os.environ.get("SERVER_CPU", min(os.sched_getaffinity(0))))
+"""If the disk interrupts only one CPU, this should be it, or the clients pay for each flush."""
 SECONDS, ROUNDS = 0.5 * SCALE, 3
 WARM_UP = {Kind.STOCK: 4 * SCALE, Kind.ZABRA: 0.5 * SCALE}
 """Seconds of each Java load. Only a JVM needs long, and stock's turn warms the client too."""
@@ -135,13 +137,14 @@ def print_table(figures):
 
 @pytest.mark.timeout(600 * max(1, SCALE))
 def test_clients_beside_stock():
-    cpus = sorted(os.sched_getaffinity(0))
-    assert len(cpus) > 1, "the servers and the clients need a CPU each"
+    others = os.sched_getaffinity(0) - {SERVER_CPU}
+    assert others, "the servers and the clients need a CPU each"
     with ExitStack() as stack:
         # The system's temporary directory may be in memory, where a flush is free.
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=programs.BUILD)))
-        stack.enter_context(on_cpu(cpus[-1]))
-        zabra, stock = (start(stack, kind, directory, cpus[0]) for kind in (Kind.ZABRA, Kind.STOCK))
+        stack.enter_context(on_cpu(max(others)))
+        kinds = (Kind.ZABRA, Kind.STOCK)
+        zabra, stock = (start(stack, kind, directory, SERVER_CPU) for kind in kinds)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         java = stack.enter_context(subprocess.Popen(JAVA, text=True, **pipes))
         stack.callback(java.kill)
