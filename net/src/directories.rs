@@ -5,13 +5,11 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use zabra_config::Config;
+use zabra_config::{Config, FOLDER};
 use zabra_engine::store::{Disk, StoreError};
 
 use crate::listen::persist;
 use crate::{Files, ServeError};
-
-const FOLDER: &str = "zabra";
 
 pub struct Directories {
     /// For snapshots, and for the log.

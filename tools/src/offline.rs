@@ -6,11 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use zabra_config::Config;
+use zabra_config::{Config, FOLDER};
 use zabra_engine::store::{Disk, FileKind, Inspector, Promise, StoreError};
 use zabra_net::Files;
 
-pub const FOLDER: &str = "zabra";
 const FAILED: u8 = 2;
 
 pub type Failure = Box<dyn std::error::Error>;

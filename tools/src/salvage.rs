@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use zabra_config::FOLDER;
 use zabra_engine::store::{Disk, Inspector, Loss, Salvage, StoreError};
 use zabra_net::{Files, make_directory, random};
 use zabra_proto::Zxid;
 
-use crate::offline::{self, FOLDER, Failure, Source, exit_code, holds_files};
+use crate::offline::{self, Failure, Source, exit_code, holds_files};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -46,7 +46,7 @@ pub fn prepare_restart(cluster: &mut Cluster, tree: &Tree) -> Result<()> {
     cluster.tuning = Tuning::Restart;
     let member = &cluster.members[0];
     if cluster.product == Product::Zabra {
-        await_idle_snapshot(&member.data().join("zabra"))?;
+        await_idle_snapshot(&member.data().join(zabra_config::FOLDER))?;
         return restart(cluster, tree).map(drop);
     }
     // Stock writes a snapshot whenever it starts.

@@ -41,3 +41,4 @@ pub use secret::Secret;
 pub use storage::{Compression, Storage};
 pub use tls::{ClientAuth, Store, Tls, TlsSettings};
 pub use whitelist::Whitelist;
+pub use zabra_tuning::FOLDER;

@@ -35,7 +35,8 @@ impl About {
 
     /// Where the snapshots are, and the log.
     pub fn directories(&self) -> [PathBuf; 2] {
-        let own = |dir: &Path| std::path::absolute(dir).unwrap_or(dir.into()).join("zabra");
+        let own =
+            |dir: &Path| std::path::absolute(dir).unwrap_or(dir.into()).join(zabra_config::FOLDER);
         [own(&self.config.data_dir), own(&self.config.data_log_dir)]
     }
 

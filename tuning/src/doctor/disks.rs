@@ -28,7 +28,7 @@ impl Volume {
     pub fn of(kernel: &Kernel, dir: &Path) -> Volume {
         let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.into());
         // A server writes only in its own folder, which may be a link to another disk.
-        let folder = dir.join("zabra");
+        let folder = dir.join(crate::FOLDER);
         let existing = folder.ancestors().find_map(|dir| dir.canonicalize().ok());
         let existing = existing.unwrap_or_else(|| "/".into());
         let device = existing.metadata().map_or(0, |found| found.dev());
