@@ -28,6 +28,7 @@ mod stats;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod throttle;
+mod watchers;
 mod watches;
 mod writes;
 

@@ -7,6 +7,7 @@ use ahash::{AHashMap, RandomState};
 use zabra_proto::{EventType, path};
 
 use super::ConnectionId;
+use super::watchers::Watchers;
 
 /// A set of the kinds below. They coexist on a path, and are removed separately.
 pub(super) type Kinds = u8;
@@ -16,7 +17,7 @@ pub(super) const PERSISTENT: Kinds = 4;
 pub(super) const RECURSIVE: Kinds = 8;
 pub(super) const ANY: Kinds = 15;
 
-/// What the tables take for one connection's watches on one path, besides the path.
+/// The most that the tables take for one connection's watches on one path, besides the path.
 pub(super) const OVERHEAD: usize = 256;
 /// So that a connection with a million watches can close without holding up the others.
 pub(super) const FORGOTTEN_AT_ONCE: usize = 4096;
@@ -25,7 +26,7 @@ const SHARDS: usize = 256;
 
 /// There is one copy of each, however many watch it.
 type Path = Arc<[u8]>;
-type Shard = AHashMap<Path, BTreeMap<ConnectionId, Kinds>>;
+type Shard = AHashMap<Path, Watchers>;
 
 /// The watchers of each path. A hash table grows in one step, so this is many small ones.
 struct ByPath {
@@ -43,7 +44,7 @@ impl Default for ByPath {
 }
 
 impl ByPath {
-    fn get(&self, path: &[u8]) -> Option<&BTreeMap<ConnectionId, Kinds>> {
+    fn get(&self, path: &[u8]) -> Option<&Watchers> {
         self.shards[self.index(path)].get(path)
     }
 
@@ -98,7 +99,8 @@ impl Watches {
         self.forget_departed(1);
         let shard = self.by_path.shard(path);
         let path = shard.get_key_value(path).map_or_else(|| path.into(), |(held, _)| held.clone());
-        let kinds = shard.entry(path.clone()).or_default().entry(connection).or_default();
+        let kinds =
+            shard.entry(path.clone()).or_insert(Watchers::One(connection, 0)).entry(connection);
         if *kinds == 0 {
             let watched = self.by_connection.entry(connection).or_default();
             watched.size += path.len() + OVERHEAD;
@@ -115,7 +117,7 @@ impl Watches {
     pub fn contains(&self, connection: ConnectionId, path: &[u8], kinds: Kinds) -> bool {
         self.by_path
             .get(path)
-            .and_then(|watchers| watchers.get(&connection))
+            .and_then(|watchers| watchers.get(connection))
             .is_some_and(|held| held & kinds != 0)
     }
 
@@ -124,14 +126,14 @@ impl Watches {
         let shard = self.by_path.shard(path);
         let address = shard.get_key_value(path).map(|(held, _)| held.as_ptr().addr());
         let Some((address, watchers)) = address.zip(shard.get_mut(path)) else { return false };
-        let Some(held) = watchers.get_mut(&connection) else { return false };
-        let removed = *held & kinds;
-        *held &= !kinds;
+        let Some(held) = watchers.get(connection) else { return false };
+        let removed = held & kinds;
         self.count -= removed.count_ones() as usize;
         self.recursive -= usize::from(removed & RECURSIVE != 0);
-        if *held == 0 {
-            watchers.remove(&connection);
-            if watchers.is_empty() {
+        if removed != held {
+            *watchers.entry(connection) = held & !kinds;
+        } else {
+            if !watchers.remove(connection) {
                 shard.remove(path);
             }
             if let Some(watched) = self.by_connection.get_mut(&connection) {
@@ -191,12 +193,12 @@ impl Watches {
     pub fn listed(&self, shard: usize) -> Option<impl Iterator<Item = (ConnectionId, &Path)>> {
         Some(self.by_path.shards.get(shard)?.iter().flat_map(|(path, watchers)| {
             let listed = watchers.iter().filter(|(_, kinds)| *kinds & !CHILD != 0);
-            listed.map(move |(&connection, _)| (connection, path))
+            listed.map(move |(connection, _)| (connection, path))
         }))
     }
 
     fn watchers(&self, path: &[u8], kinds: Kinds) -> impl Iterator<Item = ConnectionId> {
-        let watchers = self.by_path.get(path).into_iter().flatten();
-        watchers.filter(move |(_, held)| *held & kinds != 0).map(|(connection, _)| *connection)
+        let watchers = self.by_path.get(path).into_iter().flat_map(Watchers::iter);
+        watchers.filter(move |(_, held)| *held & kinds != 0).map(|(connection, _)| connection)
     }
 }
