@@ -207,6 +207,18 @@ impl State {
         outcomes: &mut Outcomes,
     ) -> Result<(), Conflict> {
         let change = if parent_cversion.is_some() { 1 } else { -1 };
+        let index_key = match node.lifetime() {
+            Lifetime::Persistent => None,
+            Lifetime::Container | Lifetime::Ttl { .. } => {
+                Some(hidden::member_key(hidden::SWEPT, path))
+            }
+            Lifetime::Session(owner) => {
+                self.facts.ephemerals = self.facts.ephemerals.wrapping_add_signed(change.into());
+                Some(hidden::member_key(&hidden::session_key(owner), path))
+            }
+        };
+        // Its slot arrives while the ancestors are brought in line.
+        index_key.iter().for_each(|key| self.head().prefetch_absence(key));
         let (parent_path, _) = path::split(path).ok_or(Conflict)?;
         let parent = self.tree.update(zxid, parent_path, Body::default(), |meta| {
             meta.num_children += change;
@@ -221,16 +233,6 @@ impl State {
             self.tree.count_deeper(zxid, ancestor, change)?;
         }
 
-        let index_key = match node.lifetime() {
-            Lifetime::Persistent => None,
-            Lifetime::Container | Lifetime::Ttl { .. } => {
-                Some(hidden::member_key(hidden::SWEPT, path))
-            }
-            Lifetime::Session(owner) => {
-                self.facts.ephemerals = self.facts.ephemerals.wrapping_add_signed(change.into());
-                Some(hidden::member_key(&hidden::session_key(owner), path))
-            }
-        };
         match index_key {
             Some(key) if change > 0 => self.tree.add_key(zxid, &key)?,
             Some(key) => self.tree.remove_key(zxid, &key)?,
