@@ -25,6 +25,9 @@ pub struct Arena {
     next: NonNull<u8>,
     left: usize,
     mapped: usize,
+    /// Huge pages make random look-ups cheaper. But the first touch of one stalls the thread, for
+    /// milliseconds in some virtual machines, which a light load would notice.
+    pub wants_huge_pages: bool,
     /// Stacks rather than lists through the blocks, so that freeing touches no cold memory.
     free: [Vec<NonNull<u8>>; MAX_REUSABLE / GRAIN + 1],
 }
@@ -32,7 +35,14 @@ pub struct Arena {
 impl Arena {
     pub fn new(memory: Memory) -> Arena {
         let free = std::array::from_fn(|_| Vec::new());
-        Arena { memory, next: NonNull::dangling(), left: 0, mapped: 0, free }
+        Arena {
+            memory,
+            next: NonNull::dangling(),
+            left: 0,
+            mapped: 0,
+            wants_huge_pages: true,
+            free,
+        }
     }
 
     pub fn mapped_bytes(&self) -> usize {
@@ -77,8 +87,12 @@ impl Arena {
         let size = self.mapped.clamp(FIRST_CHUNK, LARGEST_CHUNK).max(at_least).next_power_of_two();
         let mut chunk = MmapMut::map_anon(size).expect("out of memory for the tree");
         if size >= HUGE_PAGE {
-            // Random look-ups are bound by TLB misses. A kernel without huge pages may refuse.
-            _ = chunk.advise(Advice::HugePage);
+            // A kernel without huge pages may refuse.
+            _ = chunk.advise(if self.wants_huge_pages {
+                Advice::HugePage
+            } else {
+                Advice::NoHugePage
+            });
         }
         self.next = NonNull::new(chunk.as_mut_ptr()).expect("a mapping is never null");
         // An entry reaches the key behind it by address.

@@ -15,6 +15,9 @@ use super::sync::AtomicPtr;
 use super::table::Inserter;
 use super::version::{Draft, Version};
 
+/// With so many versions above the horizon, throughput matters more than a rare stall.
+const HEAVY_LOAD: usize = 64;
+
 pub(super) struct Writer {
     pub overlay: Arc<Overlay>,
     arena: Arena,
@@ -24,6 +27,8 @@ pub(super) struct Writer {
     /// Popped versions that a reader may still be passing through, until the horizon reaches them.
     popped: VecDeque<NonNull<Version>>,
     large_bytes: usize,
+    /// The journal's greatest length, fading with each pruning.
+    recent_peak: usize,
 }
 
 // SAFETY: the pointers lead into the overlay's memory, which the writer keeps alive, and all that
@@ -40,6 +45,7 @@ impl Writer {
             journal: VecDeque::new(),
             popped: VecDeque::new(),
             large_bytes: 0,
+            recent_peak: 0,
         }
     }
 
@@ -113,6 +119,8 @@ impl Writer {
     /// Every reader has announced a cursor at or above `horizon`, and no version at or below it
     /// will be popped.
     pub unsafe fn prune(&mut self, horizon: Zxid, budget: &mut u64) {
+        self.recent_peak = self.journal.len().max(self.recent_peak - self.recent_peak.div_ceil(16));
+        self.arena.wants_huge_pages = self.recent_peak >= HEAVY_LOAD;
         // SAFETY: journalled and popped versions are live until they leave those queues.
         let passed = |version: NonNull<Version>| unsafe { version.as_ref() }.zxid <= horizon;
         while let Some((entry, pointer)) =
