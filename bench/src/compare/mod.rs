@@ -1,5 +1,6 @@
 //! `zabra-bench compare`: both servers on this machine, taking turns.
 
+mod calm;
 mod cluster;
 mod contestant;
 mod cpus;
@@ -158,6 +159,9 @@ fn compare_group(
     limits: Limits,
     rows: &mut Vec<Row>,
 ) -> Result<()> {
+    if matches!(group[0].kind, Kind::Tail(_)) {
+        calm::await_calm()?;
+    }
     let mut sides: Vec<_> = lab.options.products().into_iter().map(|each| (each, None)).collect();
     for workload in group {
         let offered = offered_rate(lab.options, workload, rows)?;
