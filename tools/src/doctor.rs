@@ -73,6 +73,8 @@ fn review(config: &Config) -> Vec<Finding> {
             Err(problem) => Finding::failure("TLS", problem),
         });
     }
+    // Members and the admin server have the same stores.
+    findings.dedup_by(|one, other| one.text == other.text);
     findings.extend(zabra_net::login_acceptor(config).transpose().map(|found| match found {
         Ok(logins) => Finding::fine("SASL", format!("clients log in with {}", logins.mechanism())),
         Err(problem) => Finding::failure("SASL", problem),

@@ -28,21 +28,21 @@ pub(super) struct Caller<'a> {
 impl Caller<'_> {
     #[inline]
     pub fn needs(&self, perms: i32, node: &Node) -> Result<(), ErrorCode> {
-        self.spend(node.acl());
+        self.spend(self.credentials.cost(node.acl()));
         require(self.rules.skip_acl || self.credentials.may(perms, node.acl()), NoAuth)
     }
 
     #[inline]
     fn stored(&self, acl: AclList) -> Result<Vec<u8>, ErrorCode> {
         let stored = access::stored(acl, self.credentials, self.rules.schemes)?;
-        self.spend(&stored);
+        self.spend(self.credentials.cost(&stored));
         Ok(stored)
     }
 
     /// It is the next operation that fails once nothing is left, so a lone one always runs.
     #[inline]
-    fn spend(&self, acl: &[u8]) {
-        self.allowance.set(self.allowance.get().saturating_sub(self.credentials.cost(acl)));
+    fn spend(&self, cost: usize) {
+        self.allowance.set(self.allowance.get().saturating_sub(cost));
     }
 }
 
@@ -85,7 +85,8 @@ impl State {
                 caller.needs(perms::DELETE, &parent)?;
                 let node = self.existing(path)?;
                 // Both ACLs are copied for their watchers. The longer one counts.
-                caller.spend(node.acl().get(parent.acl().len()..).unwrap_or_default());
+                let cost = |node: &Node| caller.credentials.cost(node.acl());
+                caller.spend(cost(&node).saturating_sub(cost(&parent)));
                 next_version(node.meta.version, version)?;
                 require(node.meta.num_children == 0, NotEmpty)?;
                 Ok(Change::Delete { path })

@@ -18,7 +18,7 @@ pub struct Admin {
     /// Begins with a slash, and ends with one only if that is all of it.
     pub command_url: String,
     pub idle_timeout: Duration,
-    /// HTTPS uses [`Tls::quorum`](crate::Tls::quorum).
+    /// HTTPS uses [`Tls::admin`](crate::Tls::admin).
     pub security: Security,
     pub need_client_auth: bool,
     pub snapshot_enabled: bool,
