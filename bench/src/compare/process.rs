@@ -57,7 +57,7 @@ impl Process {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).ok()?;
         let fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
         let ticks: u32 = fields.map(|field| field.parse::<u32>().ok()).sum::<Option<_>>()?;
-        Some(Duration::from_secs(ticks.into()) / rustix::param::clock_ticks_per_second() as u32)
+        Some(crate::load::time_of_ticks(ticks.into()))
     }
 
     /// The name of each thread, and its time on a CPU.

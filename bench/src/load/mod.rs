@@ -20,7 +20,7 @@ use crate::client::Client;
 use crate::host::Host;
 use crate::workload::{Operation, Shape};
 use driver::Driver;
-pub use outcome::{Observer, Outcome, Stopwatch, with_latencies};
+pub use outcome::{Observer, Outcome, Stopwatch, time_of_ticks, with_latencies};
 use script::Share;
 pub use script::set_data;
 pub use tally::Tally;

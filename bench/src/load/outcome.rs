@@ -95,7 +95,12 @@ impl Stopwatch {
 fn stolen_time() -> Option<Duration> {
     let ticks: u64 =
         std::fs::read_to_string("/proc/stat").ok()?.split_whitespace().nth(8)?.parse().ok()?;
-    Some(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
+    Some(time_of_ticks(ticks))
+}
+
+/// `/proc` counts CPU time in ticks.
+pub fn time_of_ticks(ticks: u64) -> Duration {
+    Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32
 }
 
 pub fn with_latencies(outcome: Outcome, mut tally: Tally) -> Result<Outcome> {
