@@ -1,7 +1,7 @@
 //! Accepting clients, and dealing them out to the cores in turn.
 //!
-//! The first core accepts, since waking another thread for each caller costs as much as the rest
-//! of a short session. Each port also has a thread, for the look-ups and waits of reopening it.
+//! The first core accepts, since waking another thread for each caller takes a third of a
+//! short session's time. Each port also has a thread, for the look-ups and waits of reopening it.
 
 use std::collections::VecDeque;
 use std::io;
